@@ -1,0 +1,1 @@
+"""Measure gpuboost beside other boosting libraries: `python -m benchmarks --help`."""

@@ -1,0 +1,55 @@
+"""LightGBM. It grows only leaf-wise, but with room for every leaf it grows the depth-wise tree."""
+
+from benchmarks.isolation import UnsupportedError
+from benchmarks.libraries.base import Library
+
+OBJECTIVES = {"binary": "binary", "regression": "regression", "multiclass": "multiclass"}
+
+
+class LightGBM(Library):
+    name = package = "lightgbm"
+    policies = ("depthwise", "leafwise")
+
+    def bin(self, table, settings):
+        features = self.training_features(table, settings)
+        return self.module.Dataset(
+            features, table.labels, params=self.parameters(table, settings)
+        ).construct()
+
+    def train(self, dataset, table, settings):
+        try:
+            # Unless it keeps the booster, `train` ends by printing the model and parsing it again.
+            return self.module.train(
+                self.parameters(table, settings), dataset, settings.rounds, keep_training_booster=True
+            )
+        except Exception as error:
+            if "not enabled in this build" in str(error):
+                raise UnsupportedError("this build has no CUDA") from error
+            raise
+
+    def parameters(self, table, settings):
+        return {
+            "objective": OBJECTIVES[table.task],
+            "num_class": table.outputs,
+            "metric": "None",
+            "learning_rate": settings.learning_rate,
+            "max_depth": settings.max_depth or -1,
+            "num_leaves": settings.max_leaves or 2**settings.depth,
+            "max_bin": settings.bins,
+            "lambda_l2": settings.l2,
+            "min_sum_hessian_in_leaf": settings.min_child_weight,
+            "min_data_in_leaf": 1,
+            "device_type": settings.device,
+            "num_threads": settings.threads,
+            "verbosity": -1,
+        }
+
+    def predict(self, model, features, task):
+        return model.predict(features)
+
+
+class QuantizedLightGBM(LightGBM):
+    name = "lightgbm-quantized"
+
+    def parameters(self, table, settings):
+        return super().parameters(table, settings) | {"use_quantized_grad": True}

@@ -1,0 +1,52 @@
+"""XGBoost's histogram method on a QuantileDMatrix, which is binned on the GPU only if given a GPU array."""
+
+import json
+
+from benchmarks.isolation import UnsupportedError
+from benchmarks.libraries.base import Library
+
+OBJECTIVES = {"binary": "binary:logistic", "regression": "reg:squarederror", "multiclass": "multi:softprob"}
+GROW_POLICIES = {"depthwise": "depthwise", "leafwise": "lossguide"}
+
+
+class XGBoost(Library):
+    name = package = "xgboost"
+    policies = tuple(GROW_POLICIES)
+    takes_cupy = True
+
+    def bin(self, table, settings):
+        if settings.on_gpu and not self.module.build_info()["USE_CUDA"]:
+            raise UnsupportedError("this build has no CUDA")
+        return self.module.QuantileDMatrix(
+            self.training_features(table, settings),
+            table.labels,
+            max_bin=settings.bins,
+            nthread=settings.threads,
+        )
+
+    def train(self, dataset, table, settings):
+        model = self.module.train(self.parameters(table, settings), dataset, settings.rounds)
+        # XGBoost only warns when it falls back to the CPU.
+        device = json.loads(model.save_config())["learner"]["generic_param"]["device"]
+        if not device.startswith(settings.device):
+            raise RuntimeError(f"asked for {settings.device}, but trained on {device}")
+        return model
+
+    def parameters(self, table, settings):
+        return {
+            "objective": OBJECTIVES[table.task],
+            "num_class": table.outputs if table.task == "multiclass" else 0,
+            "tree_method": "hist",
+            "learning_rate": settings.learning_rate,
+            "grow_policy": GROW_POLICIES[settings.policy],
+            "max_depth": settings.max_depth or 0,
+            "max_leaves": settings.max_leaves or 0,
+            "max_bin": settings.bins,
+            "reg_lambda": settings.l2,
+            "min_child_weight": settings.min_child_weight,
+            "device": settings.device,
+            "nthread": settings.threads,
+        }
+
+    def predict(self, model, features, task):
+        return model.predict(self.module.DMatrix(features))

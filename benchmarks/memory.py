@@ -1,0 +1,62 @@
+"""The peak memory of a job, on the host and on the GPU."""
+
+import ctypes
+import gc
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks import gpu
+from benchmarks.isolation import PROCESSES
+
+SAMPLING_SECONDS = 0.001
+
+
+class Memory(NamedTuple):
+    host_bytes: int
+    device_bytes: int
+
+
+def release_unused_memory(on_gpu: bool) -> None:
+    """Empty the allocators' caches, which would otherwise serve the next job unseen and for free."""
+    gc.collect()
+    if on_gpu:
+        gpu.release_cached_memory()
+    if sys.platform == "linux" and hasattr(c_library := ctypes.CDLL(None), "malloc_trim"):
+        c_library.malloc_trim(0)
+
+
+def peak_memory(job: Callable[[], object], on_gpu: bool) -> Memory:
+    """Run `job`, and return the most memory in use beyond what was in use before it.
+
+    Another process takes the samples, because a thread would see nothing while the job holds the GIL.
+    Sampling slows the job, so do not time the same run.
+    """
+    release_unused_memory(on_gpu)
+    connection, watcher_end = PROCESSES.Pipe()
+    watcher = PROCESSES.Process(target=_watch, args=(watcher_end, os.getpid(), on_gpu), daemon=True)
+    watcher.start()
+    watcher_end.close()
+    before = connection.recv()
+    job()
+    connection.send("stop")
+    peak = connection.recv()
+    watcher.join()
+    return Memory(peak.host_bytes - before.host_bytes, peak.device_bytes - before.device_bytes)
+
+
+def _watch(connection: Connection, process_id: int, on_gpu: bool) -> None:
+    process = psutil.Process(process_id)
+
+    def sample() -> Memory:
+        return Memory(process.memory_info().rss, gpu.used_bytes() if on_gpu else 0)
+
+    peak = sample()
+    connection.send(peak)
+    while not connection.poll(SAMPLING_SECONDS):
+        peak = Memory(*map(max, peak, sample()))
+    connection.send(peak)

@@ -1,0 +1,41 @@
+"""The training settings that every library is given, in no library's own words."""
+
+from dataclasses import dataclass
+
+POLICIES = ("depthwise", "leafwise", "symmetric")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """No rows or columns are sampled. Leaf-wise trees obey `leaves` alone, and the others `depth` alone."""
+
+    device: str
+    threads: int
+    rounds: int
+    depth: int
+    policy: str = "depthwise"
+    leaves: int = 255
+    learning_rate: float = 0.1
+    bins: int = 255
+    l2: float = 1.0
+    min_child_weight: float = 1.0
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda"
+
+    @property
+    def max_depth(self) -> int | None:
+        return None if self.policy == "leafwise" else self.depth
+
+    @property
+    def max_leaves(self) -> int | None:
+        return self.leaves if self.policy == "leafwise" else None
+
+    def __str__(self) -> str:
+        size = f"{self.leaves} leaves" if self.max_leaves else f"depth {self.depth}"
+        return (
+            f"{self.rounds} rounds, {self.policy}, {size}, learning rate {self.learning_rate}, "
+            f"{self.bins} bins, L2 {self.l2:g}, minimum child weight {self.min_child_weight:g}, "
+            f"no sampling, threads: {self.threads}"
+        )
