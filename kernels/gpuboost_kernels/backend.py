@@ -1,0 +1,164 @@
+"""The few primitives that a device offers. Everything above them is unaware of the device."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuboost_kernels.arguments import Records
+from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
+
+Program = Callable[[int], None]  # runs its steps that many times
+Size = int | tuple[int, int]
+
+
+class Backend(ABC):
+    """Methods named after a primitive only describe work; `run` and `record` carry it out.
+
+    Arrays are made and steps are run inside `with backend.active():`.
+    """
+
+    name: str
+    xp: Any  # NumPy or CuPy
+    tile_rows: int  # the unit of work of the partition
+
+    # Memory
+
+    @abstractmethod
+    def active(self) -> AbstractContextManager[Any]:
+        """Selects the device. On exit, memory that no array refers to goes back to the system."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray:
+        """The array's values once all earlier steps have run. On the CPU it is not a copy."""
+
+    def to_device(self, array: Any) -> Array:
+        """A C-contiguous array on this device, from the host or a GPU; copied only if need be."""
+        if isinstance(array, np.ndarray) and array.dtype.names:
+            storage = np.ascontiguousarray(array)[..., None].view(np.uint8)
+            return Records(self.xp.asarray(storage), array.dtype)
+        return self.xp.ascontiguousarray(self.xp.asarray(array))
+
+    def records(self, shape: tuple[int, ...], dtype: DTypeLike) -> Records:
+        """A zeroed structured array."""
+        kind = np.dtype(dtype)
+        return Records(self.xp.zeros((*shape, kind.itemsize), np.uint8), kind)
+
+    # Portable functions, lifted
+
+    @abstractmethod
+    def map(self, item: Function, size: Size, *args: Any, cost: int = 1) -> Launch:
+        """Calls `item(i, *args)` for each i, or `item(i, j, *args)` if `size` is a pair.
+
+        `cost` is about how many rows' worth of simple arithmetic one call is.
+        """
+
+    @abstractmethod
+    def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
+        """Adds the float32 `item(i, j, *args)`, for each i, exactly into `limbs[j]` (see `exact_sum`)."""
+
+    @abstractmethod
+    def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:
+        """`item(i, j, *args)` gives two bytes (a, b): counts them in `counts[j, 0, a]` and `[j, 1, b]`."""
+
+    @abstractmethod
+    def team(self, work: Function, teams: int, *args: Any) -> Launch:
+        """Calls `work(Team, *args)` on every lane of each team (see `portable.team`)."""
+
+    def clear(self, array: Array) -> Launch:
+        return self.map(_clear, array.size, array.reshape(-1))
+
+    # The cooperative loops
+
+    @abstractmethod
+    def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
+        """The bytes for stored histograms, the trees to grow at once, and a leaf-wise wave's width."""
+
+    @abstractmethod
+    def feature_blocks(self, features: int) -> int:
+        """How many candidate splits `find_splits` reports for each node."""
+
+    @abstractmethod
+    def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
+        """Sends the rows of each node of the wave to the two ends of its range in the other buffer."""
+
+    @abstractmethod
+    def splitter(self, search: Search, growth: Growth, bins: Bins) -> Callable[[Array, int], Steps]:
+        """Returns `find_splits(statistics, nodes)`, which owns any scratch memory that it needs.
+
+        Its steps build or derive the histograms of the fresh nodes, of which there are at most
+        `nodes`, and report their candidate splits. `statistics` is float32 (trees, rows, planes).
+        """
+
+    @abstractmethod
+    def add_trees(self, rows: Array, forest: Forest, starts: Array, scores: Array) -> Steps:
+        """Adds, in order, the trees that begin at `starts` to `scores` (outputs, rows).
+
+        Each tree takes the next `forest.values.shape[1]` outputs, and then they start over.
+        """
+
+    # Running
+
+    def run(self, *steps: Steps) -> None:
+        self.record(steps, replayed=False)(1)
+
+    def record(self, steps: Steps, replayed: bool = True) -> Program:
+        """Compiles the steps. Neighbours that need no host become one graph or native program."""
+        parts: list[Program] = []
+        for native, group in groupby(in_order(steps), self._is_native):
+            parts += [self._record_native(list(group), replayed)] if native else map(self._on_host, group)
+        if len(parts) == 1:
+            return parts[0]
+
+        def program(times: int) -> None:
+            for part in parts * times:
+                part(1)
+
+        return program
+
+    def _is_native(self, step: Step) -> bool:
+        return isinstance(step, Launch)
+
+    @abstractmethod
+    def _record_native(self, steps: list[Any], replayed: bool) -> Program: ...
+
+    def _on_host(self, step: Any) -> Program:
+        action = step.action if isinstance(step, OnHost) else self._host_loop(step)
+
+        def program(times: int) -> None:
+            for _ in range(times):
+                action()
+
+        return program
+
+    def _host_loop(self, loop: Repeat) -> Callable[[], None]:
+        """One tree needs about as many waves as the last, so most of them run before the first wait."""
+        body, needed = self.record(loop.body), 1
+
+        def action() -> None:
+            nonlocal needed
+            needed = max(1, needed - 1)
+            body(needed)
+            while self.to_host(loop.pending).any():
+                body(1)
+                needed += 1
+
+        return action
+
+
+def as_pair(size: Size) -> tuple[int, int]:
+    return size if isinstance(size, tuple) else (size, 1)
+
+
+def blocks_for(count: int, per_block: int, most: int) -> int:
+    return max(1, min(math.ceil(count / per_block), most))
+
+
+def _clear(index: int, array: Array) -> None:
+    array[index] = 0

@@ -1,0 +1,1 @@
+"""The CPU backend: Numba loops on a thread pool."""

@@ -1,0 +1,124 @@
+"""Machine operations that Numba has no Python spelling for."""
+
+import os
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
+
+
+def element(context: Any, builder: Any, signature: Any, args: Any, at: int = 0) -> Any:
+    """The address of `args[at].flat[args[at + 1]]`, with no test for a negative index."""
+    data = context.make_array(signature.args[at])(context, builder, args[at]).data
+    return builder.gep(data, [context.cast(builder, args[at + 1], signature.args[at + 1], types.int64)])
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, size: Any, dtype: Any) -> Any:
+    """An uninitialised array of constant size on the calling function's stack."""
+    kind, count = types.Array(dtype.instance_type, 1, "C"), size.literal_value
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        item = context.get_data_type(kind.dtype)
+        memory = cgutils.alloca_once(builder, ir.ArrayType(item, count))
+        memory.align = 64
+        array, itemsize = context.make_array(kind)(context, builder), I64(context.get_abi_sizeof(item))
+        data = builder.bitcast(memory, item.as_pointer())
+        populate_array(array, data, [I64(count)], [itemsize], itemsize, meminfo=None)
+        return array._getvalue()
+
+    return kind(size, dtype), generate
+
+
+@intrinsic(prefer_literal=True)
+def add_lanes(typing: Any, target: Any, at: Any, source: Any, start: Any, lanes: Any) -> Any:
+    """`target[at:at + lanes] += source[start:start + lanes]` on int64, as one vector operation."""
+    pointer = ir.VectorType(I64, lanes.literal_value).as_pointer()
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, origin = (
+            builder.bitcast(element(context, builder, signature, args, i), pointer) for i in (0, 2)
+        )
+        builder.store(builder.add(builder.load(into, align=8), builder.load(origin, align=8)), into, align=8)
+
+    return types.void(target, at, source, start, lanes), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(element(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, I32(0), I32(3), I32(1)])  # to read, into every cache, data
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def atomic_add(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Adds to an int64 that other threads share, and returns the old value."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", element(context, builder, signature, args), args[2], "acq_rel")
+
+    return types.int64(array, index, types.int64), generate
+
+
+@intrinsic
+def atomic_load(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(element(context, builder, signature, args), "acquire", 8, typ=I64)
+
+    return types.int64(array, index), generate
+
+
+@intrinsic
+def atomic_store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.atomic_rmw("xchg", element(context, builder, signature, args), args[2], "acq_rel")
+
+    return types.void(array, index, types.int64), generate
+
+
+@intrinsic
+def yield_thread(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(I32, []), YIELD), [])
+
+    return types.void(), generate
+
+
+@intrinsic
+def call_entry(typing: Any, entry: Any, arguments: Any, index: Any, count: Any, worker: Any) -> Any:
+    """Calls a compiled kernel by its address."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [I64] * 4)
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return types.void(*[types.int64] * 5), generate
+
+
+def unpacker(kind: Any) -> Any:
+    """An intrinsic that reads a value of this Numba type from an address (see `arguments.packed`)."""
+
+    @intrinsic
+    def unpack(typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            packer = context.get_arg_packer([kind])
+            words = [
+                builder.load(builder.inttoptr(builder.add(args[0], I64(8 * index)), word.as_pointer()))
+                for index, word in enumerate(packer.argument_types)
+            ]
+            return packer.from_arguments(builder, words)[0]
+
+        return kind(types.int64), generate
+
+    return unpack

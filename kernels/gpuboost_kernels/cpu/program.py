@@ -1,0 +1,110 @@
+"""The CPU's counterpart of a CUDA graph: a table of launches that threads run with no Python between.
+
+The calling thread leads: it posts each launch's tasks and works on them too. Helpers from a standard
+thread pool claim tasks while the program lasts. Nobody waits for a helper that is late or asleep,
+only for tasks that were claimed.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpuboost_kernels.arguments import flatten, packed, signature
+from gpuboost_kernels.cpu.compiler import Task, compile_kernel
+from gpuboost_kernels.cpu.intrinsics import atomic_add, atomic_load, atomic_store, call_entry, yield_thread
+from gpuboost_kernels.portable.layout import record
+from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Steps, in_order
+
+# After an instruction with `back` > 0, the leader goes back that far if `again` was set.
+INSTRUCTION = record(entry="i8", arguments="i8", tasks="i8", back="i8")
+UNCLAIMED, CURRENT, STOPPED, FINISHED, BOARD_SIZE = 0, 1, 2, 16, 32  # FINISHED has its own cache line
+SPINS_PER_YIELD = 2048
+
+
+class NativeProgram:
+    def __init__(self, steps: Steps, threads: int) -> None:
+        self._alive: list[object] = []  # what the table's addresses point into
+        self._again = np.zeros(1, np.int64)
+        self._table = np.array(self._assemble(steps), INSTRUCTION)
+        self._helpers = min(threads, self._table["tasks"].max()) - 1
+
+    def __call__(self, times: int) -> None:
+        arguments = self._table, np.zeros(BOARD_SIZE, np.int64), self._again, times
+        entry, words = _prepare(_take_part, arguments)
+
+        def take_part(worker: int, alive: object = arguments) -> None:
+            entry.ctypes(words.ctypes.data, 0, 1, worker)
+
+        try:
+            for helper in range(self._helpers):
+                _pool().submit(take_part, helper + 1)
+            take_part(0)
+        finally:
+            arguments[1][STOPPED] = 1
+
+    def _assemble(self, steps: Steps) -> list[tuple[int, int, int, int]]:
+        table = []
+        for step in in_order(steps):
+            if isinstance(step, Repeat):
+                body = self._assemble([step.body, Launch(_test, (1,), (step.pending, self._again))])
+                table += [*body[:-1], (*body[-1][:3], len(body))]
+            elif isinstance(step, Launch):
+                entry, words = _prepare(step.kernel, step.args)
+                self._alive.append((step, entry, words))
+                table.append((entry.address, words.ctypes.data, step.grid[0], 0))
+        return table
+
+
+def _prepare(kernel: Function, args: tuple[Any, ...]) -> tuple[Any, np.ndarray]:
+    return compile_kernel(kernel, signature(args)), packed(flatten(args, lambda array: array.ctypes.data))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Threads start only when none is idle, so the limit merely has to be out of the way."""
+    return ThreadPoolExecutor(1024, "gpuboost")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _test(task: Task, pending: Array, again: Array) -> None:
+    again[0] = 0
+    for value in pending:
+        again[0] |= value
+
+
+def _take_part(task: Task, table: Array, board: Array, again: Array, times: int) -> None:
+    if task.worker:
+        _work_until(STOPPED, 1, table, board, task.worker)
+        return
+    for _ in range(times):
+        at = 0
+        while at < len(table):
+            step = table[at]
+            if step.tasks == 1:
+                call_entry(step.entry, step.arguments, 0, 1, 0)
+            else:
+                board[CURRENT], board[FINISHED] = at, 0
+                atomic_store(board, UNCLAIMED, step.tasks)
+                _work_until(FINISHED, step.tasks, table, board, 0)
+            at += 1 - step.back if again[0] else 1
+    atomic_store(board, STOPPED, 1)
+
+
+def _work_until(counter: int, target: int, table: Array, board: Array, worker: int) -> None:
+    idle = 0
+    while atomic_load(board, counter) < target:
+        left = atomic_add(board, UNCLAIMED, -1) if atomic_load(board, UNCLAIMED) > 0 else 0
+        if left > 0:
+            step = table[board[CURRENT]]
+            call_entry(step.entry, step.arguments, step.tasks - left, step.tasks, worker)
+            atomic_add(board, FINISHED, 1)
+        else:
+            idle += 1
+            if idle % SPINS_PER_YIELD == 0:
+                yield_thread()

@@ -1,0 +1,1 @@
+"""The CUDA backend: cooperative kernels, compiled by numba-cuda and launched by CuPy."""

@@ -1,0 +1,135 @@
+"""Compiles kernels to cubins, with no GPU needed. All knowledge of numba-cuda's insides is here."""
+
+import os
+import tempfile
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from numba import cuda
+
+from gpuboost_kernels.arguments import numba_type
+from gpuboost_kernels.cuda.team import OVERRIDES
+from gpuboost_kernels.sources import Translator, digest
+from gpuboost_kernels.steps import Function
+
+Architecture = tuple[int, int]
+OLDEST_ARCHITECTURE = (7, 5)
+RESIDENT_THREADS = 1024  # per multiprocessor: this caps a kernel at 64 registers
+
+
+class Cubin(NamedTuple):
+    entry: str
+    code: bytes
+
+
+TRANSLATOR = Translator(cuda.jit(device=True, forceinline=True), OVERRIDES)
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    from numba.cuda.core.compiler_lock import global_compiler_lock
+
+    target = SimpleNamespace(compute_capability=OLDEST_ARCHITECTURE)
+    with (
+        global_compiler_lock,
+        # NumPy 2.5 removed a name that numba-cuda 0.30 still refers to.
+        patch.object(np, "row_stack", np.vstack, create=True),
+        # Device functions ask the driver which GPU to compile for; there may be none.
+        patch("numba.cuda.dispatcher.get_current_device", lambda: target),
+    ):
+        yield
+
+
+def _lower(kernel: Function, signature: Hashable, threads: int) -> Any:
+    """Python to LLVM, which is the same for every architecture."""
+    with _compiling():
+        from numba.cuda.compiler import _compile_pyfunc_with_fixup
+
+        library, _ = _compile_pyfunc_with_fixup(
+            TRANSLATOR.bind(kernel),
+            tuple(numba_type(signature)),
+            device=False,
+            abi="numba",
+            cc=OLDEST_ARCHITECTURE,
+            launch_bounds=(threads, RESIDENT_THREADS // threads),
+        )
+    library._nvvm_options["fma"] = False  # a fused multiply-add rounds once, the CPU twice
+    return library
+
+
+class Compilation:
+    """One kernel, for one signature and block size."""
+
+    def __init__(self, kernel: Function, signature: Hashable, threads: int) -> None:
+        self._source = kernel, signature, threads
+
+    @cached_property
+    def _library(self) -> Any:
+        return _lower(*self._source)
+
+    def key(self) -> str:
+        """Covers the source, this module and the compilers, but not the architecture."""
+        kernel, *rest = self._source
+        source = TRANSLATOR.fingerprint(kernel)
+        return f"{kernel.__name__}-{digest(source, rest, _toolchain())}"
+
+    def llvm(self) -> tuple[str, list[str]]:
+        """The entry's name, and the LLVM modules that go to NVVM."""
+        return self._library._entry_name, self._library.llvm_strs
+
+    def ptx(self, architecture: Architecture) -> str:
+        return self._library.get_asm_str(cc=architecture)
+
+    def cubin(self, architecture: Architecture) -> Cubin:
+        """From the disk cache if it is there."""
+        path = cache_folder() / f"{self.key()}-sm{architecture[0]}{architecture[1]}"
+        with suppress(OSError):
+            entry, _, code = path.read_bytes().partition(b"\n")
+            return Cubin(entry.decode(), code)
+        cubin = Cubin(self.llvm()[0], _assemble(self.ptx(architecture), architecture))
+        store(path, cubin.entry.encode() + b"\n" + cubin.code)
+        return cubin
+
+
+def _assemble(ptx: str, architecture: Architecture) -> bytes:
+    from cuda.bindings import nvjitlink
+
+    source = ptx.encode()
+    linker = nvjitlink.create(1, [f"-arch=sm_{architecture[0]}{architecture[1]}"])
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel")
+        nvjitlink.complete(linker)
+        code = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, code)
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(code)
+
+
+@cache
+def _toolchain() -> str:
+    from cuda.bindings import nvjitlink, nvvm
+
+    versions = version("numba"), version("numba-cuda"), nvvm.version(), nvjitlink.version()
+    return digest(versions, Path(__file__).read_bytes())
+
+
+def cache_folder() -> Path:
+    user = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user) / "gpuboost"
+
+
+def store(path: Path, content: bytes) -> None:
+    """Other processes see the whole file or none. A cache that cannot be written is merely slow."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            (partial := Path(folder, path.name)).write_bytes(content)
+            partial.replace(path)

@@ -1,0 +1,83 @@
+"""One GPU, through CuPy: memory, kernel loading, launches and graphs."""
+
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuboost_kernels.arguments import flatten, signature
+from gpuboost_kernels.cuda.compiler import OLDEST_ARCHITECTURE, Compilation
+from gpuboost_kernels.steps import Array, Function, Launch
+
+
+class Gpu:
+    """Work goes to CuPy's current stream, so it is ordered with the caller's own."""
+
+    xp = cupy
+
+    def __init__(self, number: int) -> None:
+        count = cupy.cuda.runtime.getDeviceCount()
+        if number >= count:
+            raise RuntimeError(f"there is no GPU {number}: CUDA sees {count}")
+        self.number = number
+        device = cupy.cuda.Device(number)
+        self.multiprocessors = device.attributes["MultiProcessorCount"]
+        self.architecture = divmod(int(device.compute_capability), 10)
+        if self.architecture < OLDEST_ARCHITECTURE:
+            raise RuntimeError("its compute capability is {}.{}, below 7.5".format(*self.architecture))
+        self._pool = cupy.cuda.MemoryPool()
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Allocates from a pool of its own, so that emptying it leaves the caller's pool alone."""
+        with cupy.cuda.Device(self.number), cupy.cuda.using_allocator(self._pool.malloc):
+            try:
+                yield
+            except BaseException as error:
+                traceback.clear_frames(error.__traceback__)  # they would keep the arrays alive
+                raise
+            finally:
+                cupy.cuda.get_current_stream().synchronize()
+                self._pool.free_all_blocks()
+
+    def free_bytes(self) -> int:
+        return cupy.cuda.Device(self.number).mem_info[0] + self._pool.free_bytes()
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return cupy.asnumpy(array)
+
+    def bind(self, launch: Launch) -> Callable[[], None]:
+        """Compiles and loads the kernel; calling the result launches it."""
+        function = _load(
+            launch.kernel, signature(launch.args), launch.threads, launch.shared_bytes, self.number
+        )
+        scalars = tuple(flatten(launch.args, lambda array: array.data.ptr))
+        return lambda: function(launch.grid, (launch.threads,), scalars, shared_mem=launch.shared_bytes)
+
+    def graph(self, calls: list[Callable[[], None]]) -> Callable[[], None]:
+        """Captures the launches, without running them; calling the result replays them."""
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                for call in calls:
+                    call()
+            finally:
+                graph = stream.end_capture()
+        return lambda alive=calls: graph.launch()  # type: ignore[misc]
+
+
+@cache
+def _load(kernel: Function, described: Hashable, threads: int, shared_bytes: int, number: int) -> Any:
+    architecture = divmod(int(cupy.cuda.Device(number).compute_capability), 10)
+    cubin = Compilation(kernel, described, threads).cubin(architecture)
+    module = cupy.cuda.Module()
+    module.load(cubin.code)
+    function = module.get_function(cubin.entry)
+    if shared_bytes:
+        limit = cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        cupy.cuda.driver.funcSetAttribute(function.ptr, limit, shared_bytes)
+    return function

@@ -1,0 +1,80 @@
+"""Kernels that lift a portable function over items: the GPU's `map`, `sum`, `tally` and `team`."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from gpuboost_kernels.cuda.team import WHOLE_WARP, warp_sum
+from gpuboost_kernels.portable.exact_sum import LIMBS, limb_and_digits
+from gpuboost_kernels.portable.fixed_point import EXPONENTS
+from gpuboost_kernels.portable.team import Team
+from gpuboost_kernels.steps import Array, Function
+
+COUNTERS = 2 * EXPONENTS
+
+
+def grid_range(count: int) -> range:
+    """This thread's items, known to the compiler as not negative, so that it does not wrap indices."""
+    return range(max(cuda.grid(1), 0), count, max(cuda.gridsize(1), 1))
+
+
+@cache
+def map_kernel(item: Function, paired: bool) -> Function:
+    def map_items(count: int, lanes: int, args: Any) -> None:
+        for lane in range(cuda.blockIdx.y, lanes, cuda.gridDim.y):
+            for index in grid_range(count):
+                if paired:
+                    item(index, lane, *args)
+                else:
+                    item(index, *args)
+
+    return map_items
+
+
+@cache
+def sum_kernel(item: Function) -> Function:
+    def sum_items(count: int, limbs: Array, args: Any) -> None:
+        own, lane = cuda.local.array(LIMBS, np.int64), np.int64(cuda.blockIdx.y)
+        for limb in range(LIMBS):
+            own[limb] = 0
+        for index in grid_range(count):
+            limb, digits = limb_and_digits(item(index, lane, *args))
+            own[limb] += digits
+        for limb in range(LIMBS):
+            if cuda.any_sync(WHOLE_WARP, own[limb] != 0):
+                total = warp_sum(own[limb])
+                if cuda.threadIdx.x & 31 == 0:
+                    cuda.atomic.add(limbs[lane], limb, total)
+
+    return sum_items
+
+
+@cache
+def tally_kernel(item: Function) -> Function:
+    def tally_items(count: int, counts: Array, args: Any) -> None:
+        own, lane = cuda.shared.array(COUNTERS, np.int32), np.int64(cuda.blockIdx.y)
+        for counter in range(cuda.threadIdx.x, COUNTERS, cuda.blockDim.x):
+            own[counter] = 0
+        cuda.syncthreads()
+        for index in grid_range(count):
+            first, second = item(index, lane, *args)
+            cuda.atomic.add(own, np.uint32(first), np.int32(1))
+            cuda.atomic.add(own, np.uint32(EXPONENTS + second), np.int32(1))
+        cuda.syncthreads()
+        for counter in range(cuda.threadIdx.x, COUNTERS, cuda.blockDim.x):
+            if own[counter]:
+                cuda.atomic.add(
+                    counts[lane, counter // EXPONENTS], counter % EXPONENTS, np.int64(own[counter])
+                )
+
+    return tally_items
+
+
+@cache
+def team_kernel(work: Function) -> Function:
+    def run_team(args: Any) -> None:
+        work(Team(np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x)), *args)
+
+    return run_team

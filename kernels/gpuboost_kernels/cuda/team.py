@@ -1,0 +1,61 @@
+"""Cooperation within a warp and within a block, and the GPU's versions of `portable.team`."""
+
+import numpy as np
+from numba import cuda
+
+from gpuboost_kernels.portable import team as portable
+from gpuboost_kernels.portable.team import Team
+from gpuboost_kernels.steps import Array, Function, Scalar
+
+WARP = 32
+WHOLE_WARP = 0xFFFFFFFF
+
+
+def warp_sum(value: Scalar) -> Scalar:
+    for bit in range(5):
+        value += cuda.shfl_xor_sync(WHOLE_WARP, value, 1 << bit)
+    return value
+
+
+def warp_running_sum(value: Scalar) -> Scalar:
+    """The sum over this lane and those below it."""
+    for bit in range(5):
+        lower = cuda.shfl_up_sync(WHOLE_WARP, value, 1 << bit)
+        if cuda.threadIdx.x & 31 >= 1 << bit:
+            value += lower
+    return value
+
+
+def barrier() -> None:
+    cuda.syncthreads()
+
+
+def fetch_add(array: Array, index: int, value: Scalar) -> Scalar:
+    return cuda.atomic.add(array, index, value)
+
+
+def prefix_sum(team: Team, sizes: Array, count: int) -> None:
+    warp_totals = cuda.shared.array(WARP, np.int64)
+    lane, warp, carried = team.lane & 31, team.lane >> 5, 0
+    cuda.syncthreads()
+    for start in range(0, count + 1, team.lanes):
+        index = start + team.lane
+        size = sizes[index] if index < count else 0
+        running = warp_running_sum(size)
+        if lane == WARP - 1:
+            warp_totals[warp] = running
+        cuda.syncthreads()
+        own = warp_totals[lane] if lane < team.lanes >> 5 else 0
+        warps = warp_running_sum(own)
+        before = cuda.shfl_sync(WHOLE_WARP, warps - own, warp)
+        if index <= count:
+            sizes[index] = carried + before + running - size
+        carried += cuda.shfl_sync(WHOLE_WARP, warps, WARP - 1)
+        cuda.syncthreads()
+
+
+OVERRIDES: dict[Function, Function] = {
+    portable.barrier: barrier,
+    portable.fetch_add: fetch_add,
+    portable.prefix_sum: prefix_sum,
+}

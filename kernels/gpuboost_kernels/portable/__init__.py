@@ -1,0 +1,1 @@
+"""Definitions that both devices compile. Only correctly rounded operations may appear here."""

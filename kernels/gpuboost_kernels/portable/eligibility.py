@@ -1,0 +1,43 @@
+"""Which features a node may split on: column sampling and interaction constraints."""
+
+from gpuboost_kernels.portable.hashing import (
+    COLUMNS_BY_LEVEL,
+    COLUMNS_BY_NODE,
+    COLUMNS_BY_TREE,
+    mix,
+    shuffled,
+)
+from gpuboost_kernels.portable.layout import ROOT, Settings
+from gpuboost_kernels.portable.routing import feature_of
+from gpuboost_kernels.steps import Array, Record
+
+
+def place_in_tree(settings: Settings, tree: Record, feature: int, features: int) -> int:
+    """The feature's place among those that the tree sampled, or -1."""
+    if settings.features_by_tree == features:
+        return feature
+    place = shuffled(mix(tree.key, COLUMNS_BY_TREE), feature, features)
+    return place if place < settings.features_by_tree else -1
+
+
+def is_sampled(settings: Settings, tree: Record, node: Record, place: int) -> bool:
+    """Each level samples from the tree's features, and each node from its level's."""
+    if settings.features_by_level < settings.features_by_tree:
+        place = shuffled(mix(mix(tree.key, COLUMNS_BY_LEVEL), node.depth), place, settings.features_by_tree)
+        if place >= settings.features_by_level:
+            return False
+    if settings.features_by_node < settings.features_by_level:
+        place = shuffled(mix(node.path, COLUMNS_BY_NODE), place, settings.features_by_level)
+    return place < settings.features_by_node
+
+
+def may_interact(interactions: Array, nodes: Array, index: int, feature: int) -> bool:
+    """Whether one group holds the feature and all those on the way to the node."""
+    for word in range(interactions.shape[1]):
+        groups, at = interactions[feature, word], index
+        while at != ROOT:
+            at = nodes[at].parent
+            groups &= interactions[feature_of(nodes[at].rule), word]
+        if groups:
+            return True
+    return interactions.shape[1] == 0

@@ -1,0 +1,45 @@
+"""Random numbers as a hash of (seed, round, purpose, index): there is no state to save or to shard."""
+
+import numpy as np
+
+from gpuboost_kernels.steps import Scalar
+
+U = np.uint64  # mixing it with a signed integer would make a float
+
+# Purposes, so that one round's draws are independent of each other.
+ROWS, COLUMNS_BY_TREE, COLUMNS_BY_LEVEL, COLUMNS_BY_NODE, EDGE_SAMPLE = range(5)
+
+
+def mix(key: Scalar, index: Scalar) -> Scalar:
+    """64 random bits for this index under this key: the SplitMix64 generator's output function."""
+    x = U(key) + (U(index) + U(1)) * U(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> U(30))) * U(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> U(27))) * U(0x94D049BB133111EB)
+    return x ^ (x >> U(31))
+
+
+def draw_key(seed: int, round_: int, purpose: int) -> Scalar:
+    return mix(mix(mix(0, seed), round_), purpose)
+
+
+def uniform(key: Scalar, index: Scalar) -> Scalar:
+    """A float32 in [0, 1)."""
+    return np.float32(np.int32(mix(key, index) >> U(40))) * np.float32(2.0**-24)
+
+
+def shuffled(key: Scalar, index: int, count: int) -> int:
+    """Where a random permutation of `range(count)` sends `index`.
+
+    A Feistel network permutes the next power of four; walking its cycle comes back into range.
+    """
+    half = 2
+    while 1 << (2 * half) < count:
+        half += 1
+    mask = (1 << half) - 1
+    while True:
+        high, low = index >> half, index & mask
+        for stage in range(4):
+            high, low = low, high ^ (int(np.int64(mix(key, 4 * low + stage))) & mask)
+        index = (high << half) | low
+        if index < count:
+            return index

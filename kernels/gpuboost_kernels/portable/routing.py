@@ -1,0 +1,54 @@
+"""A split as one integer, and which way it sends a row."""
+
+import numpy as np
+
+from gpuboost_kernels.portable.layout import CODES, MISSING, Forest
+from gpuboost_kernels.steps import Array, Scalar
+
+IS_SET, MISSING_LEFT = 1, 2
+MAX_FEATURES = 1 << 21
+
+
+def pack_rule(feature: Scalar, threshold: Scalar, missing_left: Scalar, is_set: Scalar) -> Scalar:
+    """Of two splits with equal gain, the smaller rule wins."""
+    return (feature << 10) | (threshold << 2) | (missing_left << 1) | is_set
+
+
+def feature_of(rule: Scalar) -> Scalar:
+    return rule >> 10
+
+
+def threshold_of(rule: Scalar) -> Scalar:
+    return (rule >> 2) & 255
+
+
+# A leaf is its own left child and sends every row left, so a walk may run on past it.
+LEAF_RULE = pack_rule(0, CODES - 1, 1, 0)
+
+
+def passes_threshold(rule: Scalar, code: Scalar) -> Scalar:
+    return (code <= threshold_of(rule)) & ((code != MISSING) | (rule & MISSING_LEFT != 0))
+
+
+def is_member(members: Array, code: Scalar) -> Scalar:
+    return (members[np.uint32(code >> 5)] >> (code & 31)) & 1 == 1
+
+
+def goes_left(rule: Scalar, members: Array, code: Scalar) -> Scalar:
+    return is_member(members, code) if rule & IS_SET else passes_threshold(rule, code)
+
+
+def next_node(forest: Forest, start: Scalar, node: Scalar, codes: Array) -> Scalar:
+    """One step down the tree that begins at `start`, for the row with these codes."""
+    at = np.uint64(start + node)
+    rule = forest.links[at, 0]
+    left = goes_left(rule, forest.members[at], codes[np.uint32(feature_of(rule))])
+    return forest.links[at, 1] + 1 - left
+
+
+def leaf_of(forest: Forest, start: Scalar, codes: Array) -> Scalar:
+    """The place in its tree of the leaf that a row reaches."""
+    node = 0
+    while forest.links[np.uint64(start + node), 1] != node:
+        node = next_node(forest, start, node, codes)
+    return node

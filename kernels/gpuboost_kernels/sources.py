@@ -1,0 +1,89 @@
+"""Follows a kernel to every plain function and constant that it names, to compile and to cache it."""
+
+import dis
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from gpuboost_kernels.steps import Function
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def renamed(function: Function, name: str, bindings: Mapping[str, Any]) -> FunctionType:
+    """A copy of the function in which some global or enclosed names stand for other things."""
+    code = function.__code__
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    closure = tuple(CellType(bindings[key]) if key in bindings else cell for key, cell in cells)
+    copy = FunctionType(code, {**function.__globals__, **bindings}, name, function.__defaults__, closure)
+    copy.__qualname__ = name
+    return copy
+
+
+class Translator:
+    """Turns plain functions into one device's functions.
+
+    `decorate` is that device's JIT decorator. `overrides` maps the few portable functions that
+    depend on the device to its own versions.
+    """
+
+    def __init__(self, decorate: Callable[[Function], Any], overrides: Mapping[Function, Function]) -> None:
+        self._decorate, self._overrides = decorate, overrides
+        self._fingerprints: dict[Function, str] = {}
+        self._translated: dict[Function, Any] = {}
+
+    def fingerprint(self, value: Any) -> str:
+        """Changes exactly when the code that `value` compiles to may change."""
+        value = getattr(value, "_defn", value)  # an intrinsic is as good as its definition
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, CodeType):
+            return digest(value.co_code, value.co_names, [*map(self.fingerprint, value.co_consts)])
+        if not _is_plain(value):
+            return repr((getattr(value, "__qualname__", value), getattr(value, "_fields", ())))
+        function = self._overrides.get(value, value)
+        if function not in self._fingerprints:
+            named = [(name, self.fingerprint(item)) for name, item in _references(function).items()]
+            self._fingerprints[function] = digest(
+                self.fingerprint(function.__code__), function.__defaults__, named
+            )
+        return self._fingerprints[function]
+
+    def bind(self, function: Function) -> FunctionType:
+        """The function, still plain Python, calling translated functions.
+
+        Its name carries its fingerprint, so that cached machine code never shares a symbol.
+        """
+        bindings = {name: self.translate(item) for name, item in _references(function).items()}
+        name = f"{function.__name__.strip('<>')}_{self.fingerprint(function)}"
+        return renamed(function, name, bindings)
+
+    def translate(self, value: Any) -> Any:
+        if not _is_plain(value):
+            return value
+        function = self._overrides.get(value, value)
+        if function not in self._translated:
+            self._translated[function] = self._decorate(self.bind(function))
+        return self._translated[function]
+
+
+def _is_plain(value: Any) -> bool:
+    """Functions of NumPy and Numba are the compiler's to provide."""
+    return isinstance(value, FunctionType) and not (value.__module__ or "").startswith(("numpy.", "numba."))
+
+
+def _references(function: Function) -> dict[str, Any]:
+    code, scope = function.__code__, function.__globals__
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    found = {name: scope[name] for name in _global_names(code) if name in scope}
+    return found | {name: cell.cell_contents for name, cell in cells}
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)

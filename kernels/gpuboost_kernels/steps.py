@@ -1,0 +1,44 @@
+"""What a backend runs. A program is a nested list of these steps, built once and replayed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+Array: TypeAlias = Any  # on the backend's device: NumPy's, CuPy's or, inside a kernel, Numba's
+Record: TypeAlias = Any  # one element of a structured array, inside a kernel
+Scalar: TypeAlias = Any  # a number whose machine type Numba infers
+Function: TypeAlias = Callable[..., Any]
+
+
+class Launch(NamedTuple):
+    """One kernel call. Scalar arguments are frozen here; what changes must live in an array."""
+
+    kernel: Function
+    grid: tuple[int, ...]  # CUDA blocks, or CPU tasks
+    args: tuple[Any, ...]
+    threads: int = 1
+    shared_bytes: int = 0
+
+
+class Repeat(NamedTuple):
+    """Runs `body` until `pending` (int64) is all zeros. Further runs must be harmless."""
+
+    body: "Steps"
+    pending: Array
+
+
+class OnHost(NamedTuple):
+    """Python code between launches: a sort, a user's function, an exchange between workers."""
+
+    action: Callable[[], object]
+
+
+Step: TypeAlias = Launch | Repeat | OnHost
+Steps: TypeAlias = Step | Sequence["Steps"]
+
+
+def in_order(steps: Steps) -> Iterator[Step]:
+    if isinstance(steps, Launch | Repeat | OnHost):
+        yield steps
+    else:
+        for step in steps:
+            yield from in_order(step)

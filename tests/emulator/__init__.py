@@ -1,0 +1,64 @@
+"""Runs the compiled CUDA kernels on the CPU, behind the interface of `gpuboost_kernels.cuda.device.Gpu`.
+
+Each CUDA thread is a fiber, and blocks, warps and lanes run in a shuffled order. It cannot see a
+missing atomic, a memory-ordering race or speed.
+"""
+
+import ctypes
+import threading
+from contextlib import nullcontext
+
+from gpuboost_kernels.arguments import flatten, packed, signature
+from gpuboost_kernels.cuda.compiler import Compilation
+
+from emulator.arrays import EmulatedCupy
+from emulator.host_code import SHARED_BYTES, fibers, load
+
+PARAMETER_BYTES = 4096
+FAULTS = {1: "part of a warp missed a warp-wide operation", 2: "it wrote past its shared memory"}
+KERNELS = {}  # every kernel that has run: its compilation and its engine
+ONE_AT_A_TIME = threading.Lock()
+
+
+class Emulator:
+    xp, number, multiprocessors = EmulatedCupy(), 0, 2
+
+    def __init__(self):
+        self.waits = 0  # how often the host has waited for the device
+
+    def active(self):
+        return nullcontext()
+
+    def free_bytes(self):
+        return 16 << 30
+
+    def to_host(self, array):
+        self.waits += 1
+        return self.xp.asnumpy(array)
+
+    def bind(self, launch):
+        """Freezes the arguments now, as capturing a graph does."""
+        words, grid = (
+            packed(flatten(launch.args, lambda array: array.host.ctypes.data)),
+            (*launch.grid, 1, 1)[:3],
+        )
+        assert launch.shared_bytes <= SHARED_BYTES and words.nbytes <= PARAMETER_BYTES
+        assert min(grid) >= 1 and max(grid[1:]) <= 65535 and launch.threads in range(32, 1025, 32)
+        key = launch.kernel, signature(launch.args), launch.threads
+        if key not in KERNELS:
+            compilation = Compilation(*key)
+            KERNELS[key] = compilation, load(compilation)
+        entries = [
+            ctypes.c_void_p(KERNELS[key][1].get_function_address(f)) for f in ("thread_main", "poison")
+        ]
+
+        def call():
+            with ONE_AT_A_TIME:
+                sizes = map(int, (*grid, launch.threads, launch.shared_bytes))
+                if fault := fibers().run_grid(*entries, words.tobytes(), *sizes):
+                    raise RuntimeError(f"{launch.kernel.__name__}: {FAULTS[fault]}")
+
+        return call
+
+    def graph(self, calls):
+        return lambda: [call() for call in calls]

@@ -1,0 +1,125 @@
+"""A stand-in for CuPy. Its arrays are as strict as CuPy's about mixing with the host's.
+
+New arrays end at an unreadable page, and `empty` holds rubbish.
+"""
+
+import ctypes
+import mmap
+import operator
+import weakref
+
+import numpy as np
+
+LIVE = weakref.WeakValueDictionary()  # every allocation that something still refers to
+mprotect = ctypes.CDLL(None).mprotect
+
+
+def allocate(shape, dtype):
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    pages = mmap.mmap(-1, size + -size % mmap.PAGESIZE + mmap.PAGESIZE)
+    LIVE[id(pages)] = pages
+    memory = np.frombuffer(pages, np.uint8)
+    memory.fill(0x55)
+    mprotect(ctypes.c_void_p(memory[-mmap.PAGESIZE :].ctypes.data), mmap.PAGESIZE, 0)
+    return memory[-mmap.PAGESIZE - size : -mmap.PAGESIZE].view(dtype).reshape(shape)
+
+
+def unwrap(value):
+    if isinstance(value, DeviceArray):
+        return value.host
+    if isinstance(value, tuple | list):
+        return type(value)(map(unwrap, value))
+    if isinstance(value, np.ndarray) and value.ndim:
+        raise TypeError("a host array was used where CuPy needs a device array")
+    return value
+
+
+def wrap(value):
+    if isinstance(value, tuple | list):
+        return type(value)(map(wrap, value))
+    return DeviceArray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def on_device(function):
+    return lambda *args, **options: wrap(
+        function(*unwrap(args), **{k: unwrap(v) for k, v in options.items()})
+    )
+
+
+class DeviceArray:
+    __array_ufunc__ = None
+
+    def __init__(self, host):
+        if host.dtype.kind not in "biuf":
+            raise TypeError(f"CuPy has no arrays of {host.dtype}")
+        self.host = host
+
+    def __array__(self, *args, **options):
+        raise TypeError("implicit conversion of a device array to NumPy")
+
+    @property
+    def __cuda_array_interface__(self):
+        return self.host.__array_interface__
+
+    def __getattr__(self, name):
+        if name.startswith("__") or name in ("ctypes", "host"):
+            raise AttributeError(name)
+        value = getattr(self.host, name)
+        return on_device(value) if callable(value) else wrap(value)
+
+    def __getitem__(self, key):
+        return wrap(self.host[key.host if isinstance(key, DeviceArray) else _index(key)])
+
+    def __setitem__(self, key, value):
+        self.host[_index(key)] = unwrap(value)
+
+    def get(self):
+        return self.host.copy()
+
+    def set(self, values):
+        assert values.dtype == self.dtype and values.shape == self.shape
+        self.host[...] = values
+
+
+def _index(key):
+    """CuPy accepts host arrays as indices."""
+    if isinstance(key, tuple):
+        return tuple(map(_index, key))
+    return key.host if isinstance(key, DeviceArray) else key
+
+
+BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
+OTHERS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "len", "bool", "int", "float"]
+for name in [*OTHERS, *(prefix + name for name in BINARY for prefix in ("", "r", "i"))]:
+    setattr(DeviceArray, f"__{name}__", on_device(getattr(np.ndarray, f"__{name}__")))
+DeviceArray.__index__ = lambda self: operator.index(self.host)
+
+
+class EmulatedCupy:
+    ndarray = DeviceArray
+
+    def __getattr__(self, name):
+        value = getattr(np, name)
+        return on_device(value) if callable(value) and not isinstance(value, type) else value
+
+    def empty(self, shape, dtype=float):
+        return DeviceArray(allocate(shape, dtype))
+
+    def full(self, shape, value, dtype):
+        array = self.empty(shape, dtype)
+        array.fill(value)
+        return array
+
+    def zeros(self, shape, dtype=float):
+        return self.full(shape, 0, dtype)
+
+    def asarray(self, values, dtype=None):
+        if isinstance(values, DeviceArray):
+            return values if dtype is None else values.astype(dtype, copy=False)
+        values = np.asarray(values, dtype)
+        array = self.empty(values.shape, values.dtype)
+        array.set(values)
+        return array
+
+    def asnumpy(self, array):
+        return array.get() if isinstance(array, DeviceArray) else np.asarray(array)

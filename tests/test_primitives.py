@@ -1,0 +1,119 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from gpuboost_kernels.portable import exact_sum, maths
+from gpuboost_kernels.portable.fixed_point import exponent_of, scale_for
+from gpuboost_kernels.portable.hashing import shuffled, uniform
+from gpuboost_kernels.portable.team import prefix_sum
+from gpuboost_kernels.sources import Translator
+from gpuboost_kernels.steps import OnHost, Repeat
+
+exp, log, log1p = maths.exp, maths.log, maths.log1p
+
+
+def evaluate(index, x, out):
+    out[0, index], out[1, index], out[2, index] = exp(x[index]), log(exp(x[index])), log1p(exp(x[index]))
+
+
+def test_exp_and_log_are_accurate_and_give_numpy_float32_bits(backend):
+    x = np.linspace(-79, 79, 2001, dtype=np.float32)
+    out = backend.xp.empty((3, len(x)), np.float32)
+    backend.run(backend.map(evaluate, len(x), backend.to_device(x), out))
+    out = backend.to_host(out)
+    wide = out[0].astype(float)
+    np.testing.assert_allclose(out, [np.exp(x.astype(float)), np.log(wide), np.log1p(wide)], rtol=3e-7)
+    interpreted = np.empty_like(out)
+    for index in range(len(x)):
+        evaluate(index, x, interpreted)
+    np.testing.assert_array_equal(out, interpreted)
+
+
+def read(index, lane, values):
+    return values[lane, index]
+
+
+def test_sums_are_exact(backend):
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=(3, 9001)) * 10.0 ** rng.integers(-44, 37, (3, 9001))).astype(np.float32)
+    values[2, 5] = np.inf
+    limbs = backend.xp.zeros((3, exact_sum.LIMBS), np.int64)
+    backend.run(backend.sum(read, values.shape[1], limbs, backend.to_device(values)))
+    limbs = backend.to_host(limbs)
+    for lane in range(2):
+        exact = sum(Fraction(int(limb)) * Fraction(2) ** (8 * i - 150) for i, limb in enumerate(limbs[lane]))
+        assert exact == sum(map(Fraction, values[lane].tolist()))
+        assert exact_sum.total(limbs[lane]) == pytest.approx(math.fsum(values[lane]), rel=1e-14)
+    assert math.isnan(exact_sum.total(limbs[2]))
+
+
+def exponents(index, lane, values):
+    return exponent_of(values[lane, index]), index & 1
+
+
+def choose_scale(lane, counts, scales):
+    scales[lane] = scale_for(counts[lane, 0])
+
+
+def test_scale_ignores_outliers_until_the_total_would_overflow(backend):
+    values = np.full((3, 10_000), 1.5, np.float32)
+    values[1, 0], values[2, 0] = 1e9, 1e30
+    counts, scales = backend.xp.zeros((3, 2, 256), np.int64), backend.xp.empty(3, np.float32)
+    backend.run(
+        backend.tally(exponents, 10_000, counts, backend.to_device(values)),
+        backend.map(choose_scale, 3, counts, scales),
+    )
+    scales = backend.to_host(scales)
+    assert backend.to_host(counts)[:, 1, :2].tolist() == [[5000, 5000]] * 3
+    assert scales[0] == scales[1] == 2**23
+    assert 2**59 < values[2].sum(dtype=float) * scales[2] < 2**62
+
+
+def offsets_of(team, sizes, count):
+    prefix_sum(team, sizes[team.number], count)
+
+
+@pytest.mark.parametrize("count", [0, 1, 511, 512, 1500])
+def test_prefix_sum(backend, count):
+    sizes = np.random.default_rng(count).integers(0, 2**40, (2, count + 1))
+    offsets = backend.to_device(sizes.copy())
+    backend.run(backend.team(offsets_of, 2, offsets, count))
+    np.testing.assert_array_equal(backend.to_host(offsets), sizes.cumsum(1) - sizes)
+
+
+def draw(index, key, count, places, numbers):
+    places[key, index], numbers[key, index] = shuffled(key, index, count), uniform(key, index)
+
+
+@pytest.mark.parametrize("count", [1, 5, 17, 300])
+def test_hashed_permutations_and_numbers_are_uniform(backend, count):
+    places, numbers = backend.xp.empty((400, count), np.int64), backend.xp.empty((400, count), np.float32)
+    backend.run(backend.map(draw, (count, 400), count, places, numbers))
+    places = backend.to_host(places)
+    assert (np.sort(places) == np.arange(count)).all()
+    assert np.abs((places < count // 2).mean(0) - count // 2 / count).max() < 0.1
+    assert abs(backend.to_host(numbers).mean() - 0.5) < 0.05
+
+
+def count_down(index, pending, runs):
+    runs[index] += pending[index] > 0
+    pending[index] = max(pending[index] - 1, 0)
+
+
+def test_recorded_programs_loop_and_call_the_host(backend):
+    pending, runs = backend.xp.zeros(2, np.int64), backend.xp.zeros(2, np.int64)
+    loop = Repeat(backend.map(count_down, 2, pending, runs), pending)
+    backend.record([OnHost(lambda: pending.fill(4)), loop])(3)
+    assert backend.to_host(runs).tolist() == [12, 12]
+
+
+def test_fingerprints_follow_callees_and_constants():
+    def caller_of(constant):
+        def callee():
+            return constant
+
+        return lambda: callee()
+
+    one, same, other = (Translator(lambda f: f, {}).fingerprint(caller_of(n)) for n in (1, 1, 2))
+    assert one == same != other
