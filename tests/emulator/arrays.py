@@ -7,6 +7,7 @@ import ctypes
 import mmap
 import operator
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -76,8 +77,10 @@ class DeviceArray:
     def get(self):
         return self.host.copy()
 
-    def set(self, values):
+    def set(self, values, stream=None):
         assert values.dtype == self.dtype and values.shape == self.shape
+        if stream is not None:
+            stream.copying.append(values)
         self.host[...] = values
 
 
@@ -95,8 +98,27 @@ for name in [*OTHERS, *(prefix + name for name in BINARY for prefix in ("", "r",
 DeviceArray.__index__ = lambda self: operator.index(self.host)
 
 
+class Stream:
+    """Copies at once, but keeps the source read-only until the host has waited for the copy."""
+
+    def __init__(self):
+        self.copying = []
+
+    def record(self):
+        sources = [values.base for values in self.copying]
+        self.copying.clear()
+
+        def allow_writes(allowed):
+            for source in sources:
+                source.flags.writeable = allowed
+
+        allow_writes(False)
+        return SimpleNamespace(synchronize=lambda: allow_writes(True))
+
+
 class EmulatedCupy:
     ndarray = DeviceArray
+    cuda = SimpleNamespace(get_current_stream=Stream, alloc_pinned_memory=bytearray)
 
     def __getattr__(self, name):
         value = getattr(np, name)
@@ -113,7 +135,13 @@ class EmulatedCupy:
     def zeros(self, shape, dtype=float):
         return self.full(shape, 0, dtype)
 
+    def from_dlpack(self, values):
+        return DeviceArray(np.from_dlpack(values))
+
     def asarray(self, values, dtype=None):
+        if not isinstance(values, DeviceArray) and hasattr(values, "__cuda_array_interface__"):
+            owner = SimpleNamespace(__array_interface__=values.__cuda_array_interface__, values=values)
+            values = DeviceArray(np.asarray(owner))
         if isinstance(values, DeviceArray):
             return values if dtype is None else values.astype(dtype, copy=False)
         values = np.asarray(values, dtype)

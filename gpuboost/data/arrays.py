@@ -1,0 +1,55 @@
+"""Takes in arrays from any library, and leaves them where they are."""
+
+from typing import Any
+
+import numpy as np
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
+
+from gpuboost import devices
+from gpuboost.data.values import COMPLEX_DATA
+
+DLPACK_GPU_MEMORY = 2, 13  # CUDA's own, and managed
+
+
+def is_device_array(value: Any) -> bool:
+    if devices.is_on_gpu(value):
+        return True
+    # Arrow has the DLPack methods too, but they raise for most of its types.
+    foreign = hasattr(value, "__dlpack_device__") and not hasattr(value, "null_count")
+    return foreign and value.__dlpack_device__()[0] in DLPACK_GPU_MEMORY
+
+
+def as_array(value: Any, argument: str, backend: Backend) -> tuple[Array, Any]:
+    """A NumPy or CuPy array that shares the value's memory if it can, and which of the two it is."""
+    if is_device_array(value):
+        xp = devices.open_gpu(0).xp if backend.xp is np else backend.xp
+        array = xp.asarray(value) if devices.is_on_gpu(value) else xp.from_dlpack(value)
+    else:
+        xp, array = np, _host_array(value, argument)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{COMPLEX_DATA}: {argument} is {array.dtype}")
+    return array, xp
+
+
+def moved(array: Array, source: Any, target: Any) -> Array:
+    """An array of the module `source` as one of the module `target`."""
+    if source is target:
+        return array
+    return source.asnumpy(array) if target is np else target.asarray(array)
+
+
+def _host_array(value: Any, argument: str) -> np.ndarray:
+    if np.ma.isMaskedArray(value) and value.mask.any():
+        return np.where(value.mask, np.nan if value.dtype.kind in "biuf" else np.array(None), value.data)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{argument} is not a rectangular array: {error}") from None
+    if array.dtype.kind in "SU" and isinstance(value, list | tuple):
+        objects = np.asarray(value, object)  # NumPy turns the numbers and NaNs beside a string into text
+        if not all(isinstance(item, str | bytes) for item in objects.flat):
+            return objects
+    return array

@@ -1,0 +1,94 @@
+"""Turns a table into codes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, TREE_DEPTH, UNSAMPLED_SLOTS, VACANT, Coding
+from gpuboost_kernels.portable.layout import CODES, Bins, row_bytes
+from gpuboost_kernels.steps import Array
+
+from gpuboost.data.edges import mend_edges, sample_quantiles
+from gpuboost.data.reader import PIECE_CELLS, Reader
+from gpuboost.data.workers import Workers, spans
+
+# Which edge each node of the search tree holds. Node 0 is not used, and the last edge is always infinite.
+TREE_ORDER = np.concatenate(
+    [
+        [CODES - 1],
+        *(np.arange(CODES >> (depth + 1), CODES, CODES >> depth) - 1 for depth in range(TREE_DEPTH)),
+    ]
+)
+
+
+def empty_bins(n_rows: int, n_features: int, backend: Backend, by_column: bool) -> Bins:
+    """Unless `by_column`, the column-major copy is left out."""
+    rows = backend.xp.zeros((n_rows, row_bytes(n_features)), np.uint8)
+    return Bins(rows, backend.xp.empty((n_features if by_column else 0, n_rows), np.uint8))
+
+
+def level_edges(n_levels: int, max_bin: int) -> np.ndarray:
+    """Level codes are binned like numbers: each keeps its value, up to `max_bin`."""
+    return np.arange(1, min(n_levels, max_bin)) + 0.5
+
+
+def search_trees(edges: Sequence[np.ndarray], precision: np.dtype) -> np.ndarray:
+    """Edges are rounded down, so a value of this precision exceeds the threshold just if it does the edge."""
+    padded = np.full((len(edges), CODES), np.inf)
+    for row, own in zip(padded, edges, strict=True):
+        row[: len(own)] = own
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = padded.astype(precision)
+        np.nextafter(rounded, precision.type(-np.inf), out=rounded, where=rounded > padded)
+    return rounded.take(TREE_ORDER, axis=1)
+
+
+def apply_edges(reader: Reader, thresholds: np.ndarray, bins: Bins, features: slice | None = None) -> None:
+    xp = reader.backend.xp
+    watch = xp.zeros(len(thresholds), np.int32), xp.empty((0, CODES), reader.precision)
+    _bin(
+        reader,
+        Coding(xp.asarray(thresholds), *watch, xp.empty((0, UNSAMPLED_SLOTS), np.int64)),
+        bins,
+        features,
+    )
+
+
+def learn_edges(reader: Reader, fixed: dict[int, np.ndarray], max_bin: int, bins: Bins) -> list[np.ndarray]:
+    """Finds the edges of all but the `fixed` features, and fills the bins.
+
+    The pass that bins the table also looks out for values that the sample missed. Only if there are
+    some is there a second pass, over the features that got new edges.
+    """
+    backend, quantiles = reader.backend, sample_quantiles(reader, max_bin)
+    for feature, edges in fixed.items():
+        quantiles.edges[feature], quantiles.in_doubt[feature] = edges, False
+    thresholds = search_trees(quantiles.edges, reader.precision)
+    if not quantiles.in_doubt.any():
+        apply_edges(reader, thresholds, bins)
+        return quantiles.edges
+    tables = map(backend.to_device, (thresholds, quantiles.in_doubt.astype(np.int32), quantiles.values))
+    unsampled = backend.xp.full((len(thresholds), UNSAMPLED_SLOTS), VACANT, np.int64)
+    _bin(reader, Coding._make([*tables, unsampled]), bins)
+    if changed := mend_edges(quantiles, backend.to_host(unsampled), max_bin):
+        first, last = (feature - feature % FEATURE_ALIGNMENT for feature in (changed[0], changed[-1]))
+        features = slice(first, min(last + FEATURE_ALIGNMENT, len(thresholds)))
+        apply_edges(reader, search_trees(quantiles.edges, reader.precision), bins, features)
+    return quantiles.edges
+
+
+def transposed(rows: Array, n_features: int, backend: Backend, workers: Workers) -> Array:
+    """The column-major copy of row-major codes."""
+    columns = backend.xp.empty((n_features, len(rows)), np.uint8)
+
+    def copy(piece: slice) -> None:
+        columns[:, piece] = rows[piece, :n_features].T
+
+    step = max(64, PIECE_CELLS // n_features) if backend.xp is np else len(rows)
+    workers.map(copy, spans(0, len(rows), step), columns.size)
+    return columns
+
+
+def _bin(reader: Reader, coding: Coding, bins: Bins, features: slice | None = None) -> None:
+    for tile in reader.tiles(features or slice(0, reader.table.n_features)):
+        reader.backend.run(reader.backend.bin_values(tile, coding, bins))

@@ -1,0 +1,86 @@
+"""Bins a table under a schema that is already known."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import row_bytes
+from gpuboost_kernels.steps import Array
+
+from gpuboost.data.arrays import moved
+from gpuboost.data.binning import apply_edges, empty_bins
+from gpuboost.data.levels import match_levels
+from gpuboost.data.reader import Reader
+from gpuboost.data.tables import Table, open_table
+from gpuboost.data.workers import Workers, spans
+
+if TYPE_CHECKING:
+    from gpuboost.data.schema import Schema
+
+BLOCK_BYTES = 64 << 20
+BLOCK_ROWS = 1 << 21
+
+
+class Block(NamedTuple):
+    """Some rows, on the backend."""
+
+    rows: Array  # uint8 (rows, row_bytes(features))
+    level_codes: Array  # int32 (wide categorical features, rows)
+
+
+class Blocks:
+    """Yields `(first_row, Block)` over a table of `n_rows`, in bounded memory."""
+
+    def __init__(self, schema: "Schema", X: Any, backend: Backend, n_jobs: int | None) -> None:
+        self._table = open_matching(X, schema, backend)
+        self._schema, self._backend, self._n_jobs = schema, backend, n_jobs
+        self.n_rows = len(self._table)
+        self.on_gpu = self._table.xp is not np  # X is a device array
+
+    def __iter__(self) -> Iterator[tuple[int, Block]]:
+        schema = self._schema
+        bytes_per_row = row_bytes(schema.n_features) + 4 * len(schema.wide_categoricals)
+        for rows in spans(0, self.n_rows, min(BLOCK_ROWS, max(1, BLOCK_BYTES // bytes_per_row))):
+            with Workers(self._n_jobs) as workers:
+                block = encode(self._table.select(rows), schema, self._backend, workers)
+            yield rows.start, block
+
+
+def open_matching(X: Any, schema: "Schema", backend: Backend) -> Table:
+    """The table's columns in the schema's order: by name if both have names, or else by position."""
+    table = open_table(X, backend, schema.names)
+    if table.n_features != schema.n_features:
+        raise ValueError(
+            f"X has {table.n_features} features, but gpuboost is expecting {schema.n_features} "
+            "features as input"
+        )
+    for feature, column in table.columns.items():
+        if column.is_categorical and not schema.is_categorical[feature]:
+            raise TypeError(
+                f"column {table.label(feature)!r} of X holds strings or categories, but it held numbers "
+                "in training"
+            )
+    return table
+
+
+def encode(table: Table, schema: "Schema", backend: Backend, workers: Workers) -> Block:
+    numberings = schema.numberings
+    matched = workers.map(
+        lambda feature: match_levels(table, feature, numberings[feature]),
+        list(numberings),
+        table.host_cells(len(numberings)),
+    )
+    codes = dict(zip(numberings, matched, strict=True))
+    bins = empty_bins(len(table), table.n_features, backend, by_column=False)
+    with Reader(table, codes, backend, workers) as reader:
+        apply_edges(reader, schema.thresholds(reader.precision), bins)
+    return Block(bins.rows, wide_level_codes(table, codes, schema, backend))
+
+
+def wide_level_codes(table: Table, codes: dict[int, Array], schema: "Schema", backend: Backend) -> Array:
+    """Moves the wide categorical features out of `codes`, into one array on the backend."""
+    stacked = backend.xp.empty((len(schema.wide_categoricals), len(table)), np.int32)
+    for place, feature in enumerate(schema.wide_categoricals):
+        stacked[place] = moved(codes.pop(feature), table.xp, backend.xp)
+    return stacked

@@ -1,0 +1,205 @@
+"""A table that is binned once, for any number of fits."""
+
+import copy
+import operator
+from typing import Any, Self
+
+import numpy as np
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import CODES, Bins
+from gpuboost_kernels.portable.routing import MAX_FEATURES
+from gpuboost_kernels.steps import Array
+
+from gpuboost import devices
+from gpuboost.data.arrays import as_array, moved
+from gpuboost.data.binning import empty_bins, learn_edges, level_edges, transposed
+from gpuboost.data.blocks import encode, open_matching, wide_level_codes
+from gpuboost.data.levels import learn_levels
+from gpuboost.data.reader import Reader
+from gpuboost.data.row_arrays import row_array, weighted_rows
+from gpuboost.data.schema import Schema
+from gpuboost.data.tables import Table, open_table
+from gpuboost.data.workers import Workers
+
+MAX_BIN = CODES - 1
+ROW_ARRAYS = "y", "sample_weight", "base_margin", "qid", "event"
+
+
+class Dataset:
+    """The codes of a table on one device, with its labels and whatever else belongs to its rows.
+
+    Parameters
+    ----------
+    X : array, list of rows, or pandas, Polars or Arrow table
+        It is not kept. On a GPU, a device array is binned without passing through the host.
+    y, sample_weight, base_margin, qid, event : arrays with a value for each row, optional
+        `y` and `base_margin` may have several columns. Rows of weight 0 are dropped.
+    categorical_features : "auto", or names and positions
+        Columns to treat as categories, besides those of strings, dictionaries and categories.
+    max_bin : int, from 2 to 255
+        The most bins that a column's values get. Missing values have one more.
+    reference : Dataset or Schema, optional
+        Bins the table as that one was binned, as a validation set must be.
+    device, n_jobs
+        As for the estimators. With a reference Dataset, "auto" is its device.
+    """
+
+    y: Array | None
+    sample_weight: Array | None
+    base_margin: Array | None
+    qid: Array | None
+    event: Array | None
+    schema: Schema
+    rows: Array  # uint8 (rows, row_bytes(features)), on the backend
+    level_codes: Array  # int32 (len(schema.wide_categoricals), rows), on the backend
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        qid: Any = None,
+        event: Any = None,
+        categorical_features: Any = "auto",
+        max_bin: int = MAX_BIN,
+        reference: "Dataset | Schema | None" = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        max_bin, schema = _checked_max_bin(max_bin), _schema_of(reference)
+        if isinstance(reference, Dataset) and device == "auto":
+            device = reference.backend.name
+        self.backend: Backend = devices.backend_for(device, n_jobs)
+        self._n_jobs = getattr(self.backend, "threads", n_jobs)
+        self._columns: Array | None = None
+        with self.backend.active(), Workers(self._n_jobs) as workers:
+            table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
+            for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
+                setattr(self, name, row_array(value, name, len(table), self.backend))
+            self._source_rows = weighted_rows(self.sample_weight, self.backend)
+            if self._source_rows is not None:
+                table = table.select(self._source_rows)
+                self._select_row_arrays(self._source_rows)
+            categorical = categorical_positions(categorical_features, table.names, table.n_features)
+            if schema is None:
+                self._learn(table, categorical, max_bin, workers)
+            else:
+                _check_agreement(schema, categorical, max_bin)
+                self.schema = schema
+                self.rows, self.level_codes = encode(table, schema, self.backend, workers)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self)} rows, {self.schema.n_features} features, on {self.backend.name})"
+
+    @property
+    def max_bin(self) -> int:
+        return self.schema.max_bin
+
+    @property
+    def categorical_features(self) -> list[int]:
+        """The positions of all the categorical columns."""
+        return np.flatnonzero(self.schema.is_categorical).tolist()
+
+    @property
+    def bins(self) -> Bins:
+        """Both copies of the codes. Only training needs the column-major one, which may be made here."""
+        if self._columns is None:
+            with self.backend.active(), Workers(self._n_jobs) as workers:
+                self._columns = transposed(self.rows, self.schema.n_features, self.backend, workers)
+        return Bins(self.rows, self._columns)
+
+    def source_row(self, row: int) -> int:
+        """The number that a row had in X."""
+        return int(row if self._source_rows is None else self._source_rows[row])
+
+    def subset(self, rows: Any) -> Self:
+        """Some rows, by position, slice or boolean mask, in that order and with the same schema."""
+        picked, subset = _positions(rows, len(self), self.backend), copy.copy(self)
+        with self.backend.active():
+            index = self.backend.to_device(picked)
+            subset.rows, subset._columns = self.rows.take(index, axis=0), None
+            subset.level_codes = self.level_codes.take(index, axis=1)
+            subset._select_row_arrays(picked)
+        subset._source_rows = picked if self._source_rows is None else self._source_rows[picked]
+        return subset
+
+    def _select_row_arrays(self, rows: np.ndarray) -> None:
+        for name in ROW_ARRAYS:
+            if (array := getattr(self, name)) is not None:
+                setattr(self, name, array[rows])
+
+    def _learn(self, table: Table, categorical: set[int], max_bin: int, workers: Workers) -> None:
+        if table.n_features > MAX_FEATURES:
+            raise ValueError(f"X has {table.n_features} features, and the limit is {MAX_FEATURES}")
+        typed = {feature for feature, column in table.columns.items() if column.is_categorical}
+        features = sorted(categorical | typed)
+        learned = workers.map(lambda f: learn_levels(table, f), features, table.host_cells(len(features)))
+        levels = {feature: own for feature, (own, _) in zip(features, learned, strict=True)}
+        codes = {feature: own for feature, (_, own) in zip(features, learned, strict=True)}
+        del learned
+        # Level codes take the place of the column-major copy until they are no longer needed.
+        bins = empty_bins(len(table), table.n_features, self.backend, by_column=not features)
+        with Reader(table, codes, self.backend, workers) as reader:
+            fixed = {feature: level_edges(len(own), max_bin) for feature, own in levels.items()}
+            edges = learn_edges(reader, fixed, max_bin, bins)
+        edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]
+        self.schema = Schema(table.names, max_bin, edges, [*map(levels.get, range(table.n_features))])
+        self.rows, self._columns = bins.rows, None if features else bins.columns
+        self.level_codes = wide_level_codes(table, codes, self.schema, self.backend)
+
+
+def categorical_positions(chosen: Any, names: list[str] | None, n_features: int) -> set[int]:
+    """The columns that a `categorical_features` parameter adds: by name, by position or as a mask."""
+    if isinstance(chosen, str) and chosen == "auto":
+        return set()
+    if isinstance(chosen, str) or not np.iterable(chosen):
+        raise ValueError(
+            f"categorical_features must be 'auto' or a list of names or positions, not {chosen!r}"
+        )
+    items, places = list(chosen), {name: place for place, name in enumerate(names or ())}
+    if len(items) == n_features and all(isinstance(item, bool | np.bool_) for item in items):
+        return set(np.flatnonzero(items).tolist())
+    for item in items:
+        if not (item in places if isinstance(item, str) else _is_integer(item) and 0 <= item < n_features):
+            known = "X has no column names" if names is None else "X has no such column"
+            reason = known if isinstance(item, str) else f"positions run from 0 to {n_features - 1}"
+            raise ValueError(f"categorical_features has {item!r}, but {reason}")
+    return {places[item] if isinstance(item, str) else operator.index(item) for item in items}
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _checked_max_bin(max_bin: Any) -> int:
+    if not (_is_integer(max_bin) and 2 <= max_bin <= MAX_BIN):
+        raise ValueError(f"max_bin must be an integer from 2 to {MAX_BIN}, not {max_bin!r}")
+    return int(max_bin)
+
+
+def _schema_of(reference: Any) -> Schema | None:
+    if reference is not None and not isinstance(reference, Dataset | Schema):
+        raise TypeError(f"reference must be a Dataset or a Schema, not {type(reference).__name__}")
+    return reference.schema if isinstance(reference, Dataset) else reference
+
+
+def _check_agreement(schema: Schema, categorical: set[int], max_bin: int) -> None:
+    if max_bin not in (MAX_BIN, schema.max_bin):
+        raise ValueError(f"max_bin is {max_bin}, but the reference was binned with {schema.max_bin}")
+    if numeric := sorted(feature for feature in categorical if not schema.is_categorical[feature]):
+        raise ValueError(f"categorical_features has column {numeric[0]}, which is numeric in the reference")
+
+
+def _positions(rows: Any, n_rows: int, backend: Backend) -> np.ndarray:
+    index = rows if isinstance(rows, slice) else moved(*as_array(rows, "rows", backend), np)
+    if not isinstance(index, slice) and (index.ndim != 1 or (index.size and index.dtype.kind not in "biu")):
+        raise ValueError("rows must be a slice, a boolean mask or a 1-D array of positions")
+    picked = np.arange(n_rows)[index if isinstance(index, slice) or index.size else slice(0)]
+    if not len(picked):
+        raise ValueError("rows selects nothing, and a Dataset needs at least one row")
+    return picked

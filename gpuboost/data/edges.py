@@ -1,0 +1,88 @@
+"""Bin edges: quantiles of a sample, mended where the sample missed one of a column's few values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gpuboost_kernels.portable.binning import BIN_COUNT, IS_EXHAUSTIVE, VACANT, Cuts, find_cuts
+from gpuboost_kernels.portable.hashing import EDGE_SAMPLE, draw_key, mix
+from gpuboost_kernels.portable.layout import CODES
+from gpuboost_kernels.steps import Array
+
+from gpuboost.data.columns import Rows
+from gpuboost.data.reader import Reader
+from gpuboost.data.workers import CELLS_PER_THREAD, spans
+
+SAMPLE_ROWS = 1 << 16  # about 256 for each bin
+SAMPLE_SEED = 0
+FEW_VALUES = 16
+LARGEST = np.finfo(np.float64).max
+
+
+@dataclass
+class Quantiles:
+    """What the sample shows. The first axis is the feature."""
+
+    edges: list[np.ndarray]
+    values: np.ndarray  # (features, CODES): a value of each code
+    counts: np.ndarray  # of bins
+    in_doubt: np.ndarray  # each sampled value has its own bin, but other rows may have other values
+
+
+def sample_rows(n_rows: int) -> Rows:
+    """One row, picked by a hash, from each of `SAMPLE_ROWS` even stretches of the table."""
+    if n_rows <= SAMPLE_ROWS:
+        return slice(0, n_rows)
+    starts = np.arange(SAMPLE_ROWS + 1, dtype=np.uint64) * np.uint64(n_rows) // np.uint64(SAMPLE_ROWS)
+    with np.errstate(over="ignore"):
+        draws = mix(draw_key(SAMPLE_SEED, 0, EDGE_SAMPLE), starts[:-1])
+    return (starts[:-1] + draws % np.diff(starts)).astype(np.int64)
+
+
+def sample_quantiles(reader: Reader, max_bin: int) -> Quantiles:
+    backend, n_rows, n_features = reader.backend, len(reader.table), reader.table.n_features
+    bounds = backend.xp.zeros((n_features, 2, CODES), reader.precision)
+    sizes = backend.xp.zeros((n_features, 3), np.int64)
+    for features, samples in reader.columns(sample_rows(n_rows), min(n_rows, SAMPLE_ROWS)):
+        _sort_each(samples, reader)
+        cuts = Cuts(bounds[features], sizes[features])
+        backend.run(backend.team(find_cuts, len(samples), samples, max_bin, cuts))
+    bounds, sizes = backend.to_host(bounds), backend.to_host(sizes)
+    counts = sizes[:, BIN_COUNT]
+    between = midpoints(bounds[:, 1, 1:-1], bounds[:, 0, 2:])
+    edges = [row[: max(count - 1, 0)].copy() for row, count in zip(between, counts.tolist(), strict=True)]
+    values = np.where(np.arange(CODES) <= counts[:, None], bounds[:, 0], np.nan)
+    return Quantiles(edges, values, counts, (sizes[:, IS_EXHAUSTIVE] == 1) & (n_rows > SAMPLE_ROWS))
+
+
+def mend_edges(quantiles: Quantiles, unsampled: np.ndarray, max_bin: int) -> list[int]:
+    """Takes in the values that binning met and the sample had not. Returns the features that changed."""
+    changed = []
+    for feature in np.flatnonzero((unsampled != VACANT).any(axis=1)).tolist():
+        sampled = quantiles.values[feature, 1 : quantiles.counts[feature] + 1].astype(np.float64)
+        values = np.union1d(sampled, unsampled[feature][unsampled[feature] != VACANT].view(np.float64))
+        if len(values) <= max_bin:
+            quantiles.edges[feature] = midpoints(values[:-1], values[1:])
+        elif len(sampled) <= min(FEW_VALUES, (max_bin - 1) // 2):
+            # Too many values to keep, and which of them were recorded depends on timing. The column is
+            # nearly all the few sampled values, so each is fenced off from whatever lies beside it.
+            fences = np.union1d(np.nextafter(sampled, -np.inf), sampled)
+            quantiles.edges[feature] = fences[fences < np.inf] + 0.0
+        else:
+            continue
+        changed.append(feature)
+    return changed
+
+
+def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Float64 edges, with below <= edge < above. An infinity counts as the largest finite number."""
+    below, above = below.astype(np.float64), above.astype(np.float64)
+    middle = np.maximum(below, -LARGEST) / 2 + np.minimum(above, LARGEST) / 2
+    return np.where((below <= middle) & (middle < above), middle, below) + 0.0  # adding 0 turns -0 into 0
+
+
+def _sort_each(samples: Array, reader: Reader) -> None:
+    if reader.backend.xp is np:
+        groups = spans(0, len(samples), max(1, CELLS_PER_THREAD // samples.shape[1]))
+        reader.workers.map(lambda group: samples[group].sort(), groups, samples.size)
+    else:
+        samples.sort()

@@ -1,0 +1,71 @@
+"""Checks the arguments that have a value for each row: labels, weights, offsets, query ids and events."""
+
+from typing import Any
+
+import numpy as np
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
+
+from gpuboost.data.arrays import as_array, moved
+from gpuboost.data.values import is_missing
+
+MATRICES = "y", "base_margin"
+NUMERIC = "sample_weight", "base_margin"
+
+
+def row_array(value: Any, argument: str, n_rows: int, backend: Backend) -> Array | None:
+    """The value as an array of its own type. A device array stays there, unless the backend is the CPU."""
+    if value is None:
+        return None
+    array, xp = as_array(value, argument, backend)
+    if backend.xp is np:
+        array, xp = moved(array, xp, np), np
+    if array.ndim not in ((1, 2) if argument in MATRICES else (1,)) or 0 in array.shape[1:]:
+        expected = "1-D or 2-D" if argument in MATRICES else "1-D"
+        raise ValueError(
+            f"{argument} must be {expected} with a value for each row, not of shape {array.shape}"
+        )
+    if len(array) != n_rows:
+        raise ValueError(
+            f"X and {argument} have inconsistent numbers of samples: {n_rows} and {len(array)} rows"
+        )
+    if array.dtype.kind in "OT":
+        _refuse(_unusable_objects(array), array, argument, "must not contain NaN, None or infinity")
+    if argument in NUMERIC and array.dtype.kind not in "biuf":
+        array = _as_numbers(array, argument)
+    if array.dtype.kind in "fmM":
+        _refuse(~xp.isfinite(array), array, argument, "must not contain NaN, None or infinity")
+    return array
+
+
+def weighted_rows(weights: Array | None, backend: Backend) -> np.ndarray | None:
+    """The rows of positive weight, or None if that is all of them."""
+    if weights is None or weights.min() > 0:
+        return None
+    _refuse(weights < 0, weights, "sample_weight", "must not be negative")
+    positive = weights > 0
+    rows = np.flatnonzero(positive if isinstance(positive, np.ndarray) else backend.to_host(positive))
+    if not len(rows):
+        raise ValueError("sample_weight is zero in every row, from row 0 on: some weight must be positive")
+    return rows
+
+
+def _refuse(faults: Array, array: Array, argument: str, rule: str) -> None:
+    if faults.any():
+        cell = np.unravel_index(int(faults.argmax()), array.shape)
+        value = array[cell] if isinstance(array, np.ndarray) else array[cell].item()
+        raise ValueError(f"{argument} {rule}, but row {cell[0]} has {value}")
+
+
+def _unusable_objects(array: np.ndarray) -> np.ndarray:
+    items = array.ravel().tolist()
+    if set(map(type, items)) <= {str, int, bool}:
+        return np.zeros(array.shape, bool)
+    return np.array([is_missing(item) or item in (np.inf, -np.inf) for item in items]).reshape(array.shape)
+
+
+def _as_numbers(array: np.ndarray, argument: str) -> np.ndarray:
+    numbers = [hasattr(item, "__float__") and not isinstance(item, str | bytes) for item in array.flat]
+    faults = ~np.reshape(numbers, array.shape) | (array.dtype.kind != "O")
+    _refuse(faults, array, argument, "must hold numbers")
+    return array.astype(np.float64)

@@ -1,0 +1,134 @@
+"""Where a sorted sample is cut into bins, and which code a value gets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost_kernels.portable.hashing import mix
+from gpuboost_kernels.portable.layout import CODES, MISSING
+from gpuboost_kernels.portable.team import Team, barrier, fetch_add
+from gpuboost_kernels.steps import Array, Function, Scalar
+
+TREE_DEPTH = 8  # CODES is 2 ** TREE_DEPTH
+FEATURE_ALIGNMENT = 32  # a tile begins at a multiple of this, and ends at one or at the last feature
+UNSAMPLED_SLOTS = 2 * CODES
+VACANT = -1  # the bits of a NaN, which is never recorded
+
+
+class Tile(NamedTuple):
+    """A rectangle of a table, in either memory order, and where its codes go."""
+
+    values: Array  # float32 or float64, flat
+    row_stride: int
+    feature_stride: int
+    rows: int
+    features: int
+    first_row: int
+    first_feature: int
+
+
+class Coding(NamedTuple):
+    """The edges of every feature, and a watch for values that its sample missed."""
+
+    thresholds: Array  # (features, CODES): a binary search tree, with the children of i at 2i and 2i + 1
+    watched: Array  # int32 (features,): each bin of the feature should hold one value
+    expected: Array  # (features, CODES): that value, by code; no rows if nothing is watched
+    unsampled: Array  # int64 (features, UNSAMPLED_SLOTS): a hash set of the other values' float64 bits
+
+
+class Cuts(NamedTuple):
+    """How sorted samples divide into bins. The first axis is the feature."""
+
+    bounds: Array  # (features, 2, CODES): the least and the greatest value of each code
+    sizes: Array  # int64 (features, 3), zeroed: see below
+
+
+BIN_COUNT, IS_EXHAUSTIVE, FAILED_TRIALS = range(3)
+
+
+def descend(thresholds: Array, node: Scalar, value: Scalar) -> Scalar:
+    """One of the `TREE_DEPTH` steps from the root, which is node 1."""
+    return np.uint32(np.uint32(node + node) + np.uint32(thresholds[node] < value))
+
+
+def code_at(leaf: Scalar, value: Scalar) -> Scalar:
+    return np.uint8(leaf - (CODES - 1)) if value == value else np.uint8(MISSING)
+
+
+def watcher(compare_and_swap: Function) -> Function:
+    """Returns `watch(coding, feature, code, value)`, built on one device's atomic operation."""
+
+    def watch(coding: Coding, feature: int, code: Scalar, value: Scalar) -> None:
+        if code == MISSING or coding.expected[feature, code] == value:
+            return
+        slots = coding.unsampled[feature]
+        bits = np.float64(np.float64(value) + 0.0).view(np.int64)  # adding 0 turns -0 into 0
+        home = np.int64(mix(0, bits))
+        for probe in range(CODES if coding.watched[feature] else 0):
+            found = compare_and_swap(slots, (home + probe) & (UNSAMPLED_SLOTS - 1), VACANT, bits)
+            if found == VACANT or found == bits:  # noqa: SIM109
+                return
+        coding.watched[feature] = 0  # it has more values than there are codes
+
+    return watch
+
+
+def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
+    """Cuts one feature's sorted sample so that the fullest bin of several values is as small as can be.
+
+    Bins are filled from the left with whole runs of equal values, up to an even share of a budget. A
+    longer run has a bin to itself. The least budget that fits in `max_bin` bins is found by a search
+    in which each lane tries one. With four bins, a budget of 8 lets each hold 2 values:
+
+        1 2 | 3 | 5 5 5 5 5 5 | 8 9
+    """
+    sample, sizes = samples[team.number], cuts.sizes[team.number]
+    count = _count_up_to(sample, 0, len(sample), np.inf, True)  # NaN sorts last
+    too_small, enough, failed = max_bin - 1, 3 * count + max_bin, 0
+    stride = 1  # the first lane starts with the least budget, which settles a column of few values
+    while True:
+        settled = enough - too_small == 1
+        budget = too_small + stride * (team.lane + 1)
+        recording = settled and team.lane == 0
+        if recording or budget < enough:
+            bins = _fill_bins(sample, count, max_bin, budget, cuts.bounds[team.number], recording)
+            if recording:
+                sizes[BIN_COUNT], sizes[IS_EXHAUSTIVE] = bins, budget == max_bin
+            elif bins > max_bin:
+                fetch_add(sizes, FAILED_TRIALS, 1)
+        if settled:
+            return
+        barrier()
+        failures = sizes[FAILED_TRIALS] - failed
+        barrier()
+        failed += failures
+        too_small += stride * failures
+        if failures < team.lanes:
+            enough = min(enough, too_small + stride)
+        stride = (enough - too_small + team.lanes) // (team.lanes + 1)
+
+
+def _fill_bins(sample: Array, count: int, max_bin: int, budget: int, bounds: Array, recording: bool) -> int:
+    """The number of bins that the budget needs, or `max_bin + 1` if that is too many."""
+    share, remainder = budget // max_bin, budget % max_bin
+    start, bins = 0, 0
+    while start < count and bins < max_bin:
+        end = min(start + share + (bins < remainder), count)
+        if end < count and sample[end] == sample[end - 1]:
+            alone = sample[start] == sample[end]
+            end = _count_up_to(sample, start, count if alone else end, sample[end], alone)
+        bins += 1
+        if recording:
+            bounds[0, bins], bounds[1, bins] = sample[start], sample[end - 1]
+        start = end
+    return bins + (start < count)
+
+
+def _count_up_to(sample: Array, low: int, high: int, value: Scalar, inclusive: bool) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if sample[middle] < value or (inclusive and sample[middle] == value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
