@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuboost_kernels.arguments import Records
+from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
 
@@ -77,6 +78,10 @@ class Backend(ABC):
     # The cooperative loops
 
     @abstractmethod
+    def bin_values(self, tile: Tile, coding: Coding, bins: Bins) -> Launch:
+        """Writes the tile's codes to `bins.rows`, and to `bins.columns` unless that has no rows."""
+
+    @abstractmethod
     def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
         """The bytes for stored histograms, the trees to grow at once, and a leaf-wise wave's width."""
 
@@ -112,7 +117,8 @@ class Backend(ABC):
         """Compiles the steps. Neighbours that need no host become one graph or native program."""
         parts: list[Program] = []
         for native, group in groupby(in_order(steps), self._is_native):
-            parts += [self._record_native(list(group), replayed)] if native else map(self._on_host, group)
+            run = list(group)
+            parts += [self._record_native(run, replayed)] if native else map(self._on_host, run)
         if len(parts) == 1:
             return parts[0]
 

@@ -8,8 +8,11 @@ import numpy as np
 
 from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
 from gpuboost_kernels.cpu import lifting
+from gpuboost_kernels.cpu import histogram, partition, prediction, splitting
+from gpuboost_kernels.cpu.binning import binning_kernel
 from gpuboost_kernels.cpu.program import NativeProgram
-from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.binning import Coding, Tile
+from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
 ITEMS_PER_TASK = 4096  # less work than this is not worth handing to another thread
@@ -20,7 +23,7 @@ HISTOGRAM_BYTES = 1 << 30
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
-    tile_rows = 2048
+    tile_rows = partition.TILE_ROWS
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -49,20 +52,46 @@ class CpuBackend(Backend):
     def team(self, work: Function, teams: int, *args: Any) -> Launch:
         return Launch(lifting.team_kernel(work), (teams,), (args,))
 
+    def bin_values(self, tile: Tile, coding: Coding, bins: Bins) -> Launch:
+        kernel = binning_kernel(tile.values.dtype.type)
+        return Launch(kernel, self.tasks(tile.rows * tile.features // 8), (tile, coding, bins))
+
     def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
-        raise NotImplementedError
+        """Waves cost little here, so speculation is kept just wide enough to occupy the threads."""
+        trees = min(self.threads, HISTOGRAM_BYTES // bytes_per_tree)
+        return HISTOGRAM_BYTES, max(trees, 1), max(self.threads, leaves // 32)
 
     def feature_blocks(self, features: int) -> int:
-        raise NotImplementedError
+        return -(-features // histogram.BLOCK_FEATURES)
 
     def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
-        raise NotImplementedError
+        parts = -(-self.tasks(trees * columns.shape[1])[0] // trees)
+        return Launch(partition.partition, (trees * parts,), (growth, columns, trees))
 
     def splitter(self, search: Search, growth: Growth, bins: Bins) -> Callable[[Array, int], Steps]:
-        raise NotImplementedError
+        (most_trees, _, blocks), tasks = growth.candidates.storage.shape[:3], self.tasks(1 << 40)[0]
+        block_size = min(histogram.BLOCK_FEATURES * CODES * search.planes, growth.histograms.shape[2])
+        pieces = tasks // (most_trees * blocks)
+        partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, block_size), np.int64)
+        private = np.empty((self.threads, 2, block_size), np.int64)
+
+        def find_splits(statistics: Array, nodes: int) -> Steps:
+            trees = len(statistics)
+            args = growth, histogram.Source(bins.rows, statistics), partials[:trees]
+            parts = min(-(-2 * tasks // trees), -(-nodes // 2) * blocks) if self.threads > 1 else 1
+            return [
+                Launch(histogram.piece_summer(search), (trees * blocks * pieces,), args)
+                if pieces > 1
+                else [],
+                Launch(splitting.split_finder(search), (trees * parts,), (*args, private)),
+            ]
+
+        return find_splits
 
     def add_trees(self, rows: Array, forest: Forest, starts: Array, scores: Array) -> Steps:
-        raise NotImplementedError
+        return Launch(
+            prediction.add_trees, self.tasks(4 * len(rows) * len(starts)), (rows, forest, starts, scores)
+        )
 
     def _is_native(self, step: Step) -> bool:
         if isinstance(step, Repeat):

@@ -20,20 +20,23 @@ def element(context: Any, builder: Any, signature: Any, args: Any, at: int = 0) 
 
 
 @intrinsic(prefer_literal=True)
-def scratch(typing: Any, size: Any, dtype: Any) -> Any:
-    """An uninitialised array of constant size on the calling function's stack."""
-    kind, count = types.Array(dtype.instance_type, 1, "C"), size.literal_value
+def scratch(typing: Any, size: Any, dtype: Any, rows: Any = None) -> Any:
+    """An uninitialised array of constant size on the calling function's stack; 2-D if it has `rows`."""
+    count, height = size.literal_value, getattr(rows, "literal_value", None)
+    shape = [height, count // height] if height else [count]
+    kind = types.Array(dtype.instance_type, len(shape), "C")
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         item = context.get_data_type(kind.dtype)
         memory = cgutils.alloca_once(builder, ir.ArrayType(item, count))
         memory.align = 64
-        array, itemsize = context.make_array(kind)(context, builder), I64(context.get_abi_sizeof(item))
+        array, itemsize = context.make_array(kind)(context, builder), context.get_abi_sizeof(item)
         data = builder.bitcast(memory, item.as_pointer())
-        populate_array(array, data, [I64(count)], [itemsize], itemsize, meminfo=None)
+        strides = [shape[-1] * itemsize, itemsize][-len(shape) :]
+        populate_array(array, data, [*map(I64, shape)], [*map(I64, strides)], I64(itemsize), meminfo=None)
         return array._getvalue()
 
-    return kind(size, dtype), generate
+    return kind(size, dtype, rows or types.none), generate
 
 
 @intrinsic(prefer_literal=True)

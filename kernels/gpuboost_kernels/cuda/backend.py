@@ -8,6 +8,9 @@ import numpy as np
 
 from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
 from gpuboost_kernels.cuda import lifting
+from gpuboost_kernels.cuda import histogram, partition, prediction, scan
+from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
+from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.steps import Array, Function, Launch, Steps
 
@@ -16,12 +19,14 @@ TEAM_THREADS = 512
 BLOCKS_PER_MULTIPROCESSOR = 8
 MAX_GRID_HEIGHT = 65535
 HISTOGRAM_BYTES = 2 << 30
+MOST_TREES = 128  # in one wave
+MOST_FEATURE_BLOCKS = 32  # one lane of the planner compares a node's candidates
 
 
 class CudaBackend(Backend):
     """`device` is a `device.Gpu`, or anything else that can stand in for one."""
 
-    tile_rows = 512
+    tile_rows = partition.TILE_ROWS
 
     def __init__(self, device: Any) -> None:
         self.device, self.xp, self.name = device, device.xp, f"cuda:{device.number}"
@@ -54,20 +59,51 @@ class CudaBackend(Backend):
     def team(self, work: Function, teams: int, *args: Any) -> Launch:
         return Launch(lifting.team_kernel(work), (teams,), (args,), TEAM_THREADS)
 
+    def bin_values(self, tile: Tile, coding: Coding, bins: Bins) -> Launch:
+        down, across = patches(tile)
+        grid = self.grid(down, min(across, MAX_GRID_HEIGHT), per_block=1)
+        args = tile, coding, bins.rows.view(np.uint32), bins.columns
+        return Launch(binning_kernel(tile.values.dtype.type), grid, args, BINNING_THREADS)
+
     def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
-        raise NotImplementedError
+        budget = min(HISTOGRAM_BYTES, self.device.free_bytes() // 4)
+        return budget, min(max(budget // bytes_per_tree, 1), MOST_TREES), leaves
 
     def feature_blocks(self, features: int) -> int:
-        raise NotImplementedError
+        return blocks_for(features, scan.WARPS, MOST_FEATURE_BLOCKS)
 
     def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
-        raise NotImplementedError
+        grid = self.grid(
+            columns.shape[1] + growth.wave.shape[1] * self.tile_rows, trees, THREADS * partition.LANE_ROWS
+        )
+        return Launch(partition.partition, grid, (growth, columns), THREADS)
 
     def splitter(self, search: Search, growth: Growth, bins: Bins) -> Callable[[Array, int], Steps]:
-        raise NotImplementedError
+        words, blocks = bins.rows.view(np.uint64), growth.candidates.storage.shape[2]
+        groups, multiprocessors = -(-len(bins.columns) // histogram.GROUP), self.device.multiprocessors
+
+        def find_splits(statistics: Array, nodes: int) -> Steps:
+            trees, layers = len(statistics), len(statistics) * search.planes // 2
+            stripes = self.grid(growth.histograms.shape[2], -(-nodes // 2) * trees, 4 * THREADS)[0]
+            shares = max(1, 2 * multiprocessors // (groups * layers))  # two blocks fit on each
+            return [
+                Launch(histogram.clear_histograms, (stripes, nodes, trees), (growth,), THREADS),
+                Launch(
+                    histogram.histogram_kernel(search),
+                    (groups, shares, layers),
+                    (growth, words, statistics.view(np.uint64)),
+                    histogram.THREADS,
+                    histogram.SHARED_BYTES,
+                ),
+                Launch(scan.scan_kernel(search), (blocks, nodes, trees), (growth,), 32 * scan.WARPS),
+            ]
+
+        return find_splits
 
     def add_trees(self, rows: Array, forest: Forest, starts: Array, scores: Array) -> Steps:
-        raise NotImplementedError
+        if forest.values.shape[1] > 1:
+            return self.map(prediction.add_vector_leaves, len(rows), rows, forest, starts, scores)
+        return self.map(prediction.add_scalar_leaves, (len(rows), len(scores)), rows, forest, starts, scores)
 
     def _record_native(self, steps: list[Any], replayed: bool) -> Program:
         calls = [self.device.bind(launch) for launch in steps]

@@ -75,7 +75,12 @@ class Settings(NamedTuple):
     stored_slots: int  # histograms that are kept for subtraction; further slots last for one wave
 
 
-CLOCK = record(round="i8", rate="f8", diverged="i8")
+CLOCK = record(
+    round="i8",
+    entry="i8",  # rounds since the host last read the results back
+    rate="f8",
+    diverged="i8",  # set once a gradient or a Hessian is not finite
+)
 FEATURE = record(
     offset="i4",  # of its first cell in a histogram
     width="i4",  # its codes, the missing one included

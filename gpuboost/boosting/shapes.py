@@ -1,0 +1,50 @@
+"""Turns resolved parameters into what the grower needs."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpuboost.boosting.grower import Shape
+from gpuboost_kernels.portable.layout import FEATURE, Search, Settings
+
+MOST_LEAVES = 1 << 17
+
+
+def feature_table(widths: np.ndarray, is_set: np.ndarray) -> np.ndarray:
+    """Each feature's cells begin at an even offset, so that pairs of them share a memory sector."""
+    features, room = np.zeros(len(widths), FEATURE), (widths + 1) // 2 * 2
+    features["offset"], features["width"], features["is_set"] = np.cumsum(room) - room, widths, is_set
+    return features
+
+
+def shape_for(params: Mapping[str, Any], features: np.ndarray, rows: int, scale: float) -> Shape:
+    """`scale` is that of the target: users give penalties in its own units."""
+    depth = min(params["max_depth"] or MOST_LEAVES, MOST_LEAVES)
+    leaves = min(params["max_leaves"] or MOST_LEAVES, 1 << min(depth, 30), max(rows, 2))
+    counts = [len(features)]
+    for stage in ("tree", "level", "node"):
+        counts.append(max(1, math.floor(counts[-1] * params[f"colsample_by{stage}"] + 1e-9)))
+    settings = Settings(
+        seed=int(params["random_state"]),
+        max_depth=int(depth),
+        max_splits=int(leaves) - 1,
+        l1=params["reg_alpha"] / scale,
+        l2=float(params["reg_lambda"]),
+        min_split_gain=params["min_split_gain"] / scale / scale,
+        min_child_weight=float(params["min_child_weight"]),
+        min_child_samples=int(params["min_child_samples"]),
+        max_step=(params["max_delta_step"] or math.inf) / scale,
+        features_by_tree=counts[1],
+        features_by_level=counts[2],
+        features_by_node=counts[3],
+        tile_rows=0,
+        stored_slots=0,
+    )
+    search = Search(
+        counted=settings.min_child_samples > 1,
+        bounded=bool(settings.max_step < math.inf or features["direction"].any()),
+        sets=bool(features["is_set"].any()),
+    )
+    return Shape(params["grow_policy"], search, settings, features, np.zeros((len(features), 0), np.uint64))

@@ -1,0 +1,41 @@
+"""Regression."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from gpuboost.data import Dataset
+from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
+from gpuboost.losses import regression_loss
+from gpuboost.losses.base import Loss
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
+
+
+@estimator
+class GPUBoostRegressor(RegressorMixin, GradientBoosting):
+    """Gradient-boosted trees for one or more numeric targets. See docs/parameters.md."""
+
+    objective: Any = "squared_error"
+
+    def _problem(
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+    ) -> tuple[Loss, Encoder, None]:
+        columns = dataset.y.size // len(dataset)
+        return regression_loss(params, columns), lambda each: numeric_targets(each, columns), None
+
+    def predict(self, X: Any) -> Array:
+        return self._predict(X)
+
+
+def numeric_targets(dataset: Dataset, columns: int) -> Array:
+    targets = dataset.y.reshape(len(dataset), -1)
+    if targets.shape[1] != columns:
+        raise ValueError(f"y has {targets.shape[1]} columns where {columns} are expected")
+    if targets.dtype.kind in "biuf":
+        return targets
+    if targets.dtype != object or any(isinstance(value, str | bytes) for value in targets.flat):
+        raise ValueError(f"y must be numeric, but it has values like {targets.flat[0]!r}")
+    return targets.astype(np.float64)

@@ -1,0 +1,66 @@
+"""What a loss is. A new one is a subclass in one file, and runs on both devices."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gpuboost.losses.examples import Examples, Rows, Units
+from gpuboost_kernels.steps import Array, Function, Scalar, Steps
+
+KINDS: dict[str, type["Loss"]] = {}  # by class name, which is how a model file names its loss
+
+
+class PerRow(NamedTuple):
+    """A portable `item(row, output, rows, *args)`, and the steps that must run before it each time."""
+
+    item: Function
+    args: tuple[Any, ...] = ()
+    before: Steps = ()
+
+
+@cache
+def elementwise(function: Function) -> Function:
+    """Lifts `function(target, score, *args)` to an item. One target column may serve every output."""
+
+    def item(row: int, output: int, rows: Rows, *args: Any) -> Scalar:
+        return function(
+            rows.targets[min(output, len(rows.targets) - 1), row], rows.scores[output, row], *args
+        )
+
+    return item
+
+
+def unscaled(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
+    """The identity link."""
+    for output in range(len(scores)):
+        out[row, output] = shifts[output] + scale * np.float64(scores[output, row])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(ABC):
+    """Its fields are saved with the model, so they are plain numbers, strings and tuples."""
+
+    metric: ClassVar[str]  # the default for `eval_metric`
+    outputs: int = 1  # scores per row
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.__name__] = cls
+
+    def units(self, targets: Array) -> Units:
+        """How the targets may be shifted and scaled without changing the problem."""
+        return Units()
+
+    @abstractmethod
+    def derivatives(self, examples: Examples) -> PerRow:
+        """The item gives the float32 (gradient, Hessian) of one score, before the row's weight."""
+
+    @abstractmethod
+    def start(self, examples: Examples) -> np.ndarray:
+        """The best constant score for each output. The same bits on any machine: no `np.log` here."""
+
+    def link(self) -> tuple[Function, int]:
+        """A function like `unscaled` that turns a row's scores into predictions, and how many."""
+        return unscaled, self.outputs

@@ -1,0 +1,114 @@
+"""A dataset's targets, weights and running scores on its device, in the units that training uses."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.data import Dataset
+from gpuboost_kernels.portable import exact_sum
+from gpuboost_kernels.portable.maths import F, larger
+from gpuboost_kernels.steps import Array, Function, Scalar
+
+SAMPLE_ROWS = 1 << 16
+LARGEST_TARGET = 2.0**60  # in training units, so that its square fits in a float32
+SMALLEST_WEIGHT = 2.0**-100  # relative to the largest
+
+
+class Rows(NamedTuple):
+    """What portable code sees of the examples. Everything is float32."""
+
+    targets: Array  # (columns, rows)
+    weights: Array  # (rows,) with a mean of 1, or empty
+    scores: Array  # (outputs, rows)
+
+
+def weight_of(rows: Rows, row: int) -> Scalar:
+    return rows.weights[row] if len(rows.weights) else F(1)
+
+
+@dataclass(frozen=True)
+class Units:
+    """A target is `shift + scale * x`, where x is what training sees. The scale is a power of two."""
+
+    shift: tuple[float, ...] = (0.0,)  # one for all columns, or one each
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, targets: Array, shifted: bool) -> "Units":
+        """Brings the typical value of `targets` (rows, columns) near 1, whatever a few outliers do."""
+        sample = targets[:: -(-len(targets) // SAMPLE_ROWS)]
+        sample = np.asarray(sample if isinstance(sample, np.ndarray) else sample.get(), np.float64)
+        shift = np.sort(sample, axis=0)[len(sample) // 2] * shifted
+        sizes = np.sort(np.abs(sample - shift), axis=None)
+        sizes = sizes[sizes > 0]
+        peak = max(float(targets.max()) - shift.min(), shift.max() - float(targets.min()))
+        size = max(sizes[len(sizes) // 2] if len(sizes) else peak, peak / LARGEST_TARGET)
+        return cls(tuple(shift.tolist()), math.ldexp(0.5, math.frexp(size)[1]) if size else 1.0)
+
+    def shifts(self, columns: int) -> np.ndarray:
+        return np.broadcast_to(self.shift, columns).astype(np.float64)
+
+
+class Examples:
+    """`targets` is numeric, (rows, columns), on the host or the device. The scores start at the offsets."""
+
+    def __init__(self, backend: Any, dataset: Dataset, targets: Array, outputs: int, units: Units) -> None:
+        self.backend, self.dataset, self.units, self.count = backend, dataset, units, len(dataset)
+        xp, columns = backend.xp, targets.shape[1]
+        scaled = xp.empty((columns, self.count), F)
+        shifts = backend.to_device(units.shifts(columns))
+        backend.run(
+            backend.map(_scale, (self.count, columns), floats(backend, targets), shifts, units.scale, scaled)
+        )
+        self.rows = Rows(scaled, xp.empty(0, F), xp.zeros((outputs, self.count), F))
+        self.total_weight = float(self.count)
+        if dataset.sample_weight is not None:
+            self._weigh(floats(backend, dataset.sample_weight))
+
+    def _weigh(self, weights: Array) -> None:
+        """Only ratios of weights matter, so they are taken in float64 before anything is rounded."""
+        backend, peak = self.backend, float(weights.max())
+        self.rows = self.rows._replace(weights=backend.xp.empty(self.count, F))
+        backend.run(backend.map(_divide, self.count, weights, peak, 1.0, self.rows.weights))
+        mean = self.sums(_weight, 1)[0] / self.count
+        backend.run(backend.map(_divide, self.count, weights, peak, mean, self.rows.weights))
+        self.total_weight = self.sums(_weight, 1)[0]
+
+    def sums(self, item: Function, lanes: int, *args: Any) -> np.ndarray:
+        """For each lane, the exact sum over rows of the float32 `item(row, lane, rows, *args)`."""
+        limbs = self.backend.xp.zeros((lanes, exact_sum.LIMBS), np.int64)
+        self.backend.run(self.backend.sum(item, self.count, limbs, self.rows, *args))
+        return np.array([exact_sum.total(lane) for lane in self.backend.to_host(limbs)])
+
+    def mean_targets(self) -> np.ndarray:
+        return self.sums(_weighted_target, len(self.rows.targets)) / self.total_weight
+
+    def class_shares(self, classes: int) -> np.ndarray:
+        return self.sums(_weight_in_class, classes) / self.total_weight
+
+
+def floats(backend: Any, values: Array) -> Array:
+    """The values as float64 on the device."""
+    return backend.to_device(values).astype(np.float64, copy=False)
+
+
+def _scale(row: int, column: int, values: Array, shifts: Array, scale: float, out: Array) -> None:
+    out[column, row] = (values[row, column] - shifts[column]) / scale
+
+
+def _divide(row: int, weights: Array, peak: float, mean: float, out: Array) -> None:
+    out[row] = larger(weights[row] / peak, SMALLEST_WEIGHT) / mean
+
+
+def _weight(row: int, lane: int, rows: Rows) -> Scalar:
+    return weight_of(rows, row)
+
+
+def _weighted_target(row: int, column: int, rows: Rows) -> Scalar:
+    return weight_of(rows, row) * rows.targets[column, row]
+
+
+def _weight_in_class(row: int, label: int, rows: Rows) -> Scalar:
+    return weight_of(rows, row) if rows.targets[0, row] == label else F(0)

@@ -1,0 +1,94 @@
+"""Log loss: one log-odds score for two classes, and one softmax score per class for more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.losses.base import Loss, PerRow, elementwise
+from gpuboost.losses.examples import Examples, Rows
+from gpuboost_kernels.portable.maths import F, exp, larger, log
+from gpuboost_kernels.steps import Array, Function, Scalar, Steps
+
+SMALLEST_HESSIAN = F(1e-16)  # keeps Newton steps finite once classes are separated
+
+
+def logistic(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
+    odds = exp(-score)
+    positive = F(1) / (F(1) + odds)
+    negative = odds * positive  # 1 - positive would round to 0 first
+    return positive * (F(1) - target) - negative * target, larger(positive * negative, SMALLEST_HESSIAN)
+
+
+def two_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
+    odds = np.float64(exp(-scores[0, row]))
+    out[row, 0], out[row, 1] = odds / (1.0 + odds), 1.0 / (1.0 + odds)
+
+
+def logs(values: np.ndarray) -> np.ndarray:
+    return np.array([log(value) for value in values])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinaryLogLoss(Loss):
+    metric = "log_loss"
+
+    def derivatives(self, examples: Examples) -> PerRow:
+        return PerRow(elementwise(logistic))
+
+    def start(self, examples: Examples) -> np.ndarray:
+        return np.diff(logs(examples.class_shares(2)))
+
+    def link(self) -> tuple[Function, int]:
+        return two_probabilities, 2
+
+
+def _peak(scores: Array, row: int) -> Scalar:
+    peak = scores[0, row]
+    for output in range(1, len(scores)):
+        peak = larger(scores[output, row], peak)
+    return peak
+
+
+def _log_sum_exp(row: int, scores: Array, out: Array) -> None:
+    peak, total = _peak(scores, row), F(0)
+    for output in range(len(scores)):
+        total += exp(scores[output, row] - peak)
+    out[row] = peak + log(total)
+
+
+def softmax_normalisers(examples: Examples) -> tuple[Array, Steps]:
+    """Each row's log of the sum of exp(score), and the step that brings it up to date."""
+    out = examples.backend.xp.empty(examples.count, F)
+    scores = examples.rows.scores
+    return out, examples.backend.map(_log_sum_exp, examples.count, scores, out, cost=len(scores))
+
+
+def softmax(row: int, output: int, rows: Rows, normalisers: Array) -> tuple[Scalar, Scalar]:
+    """Every class steps at once, so the Hessian is twice its diagonal, which bounds the whole of it."""
+    probability = exp(rows.scores[output, row] - normalisers[row])
+    hessian = larger(F(2) * probability * (F(1) - probability), SMALLEST_HESSIAN)
+    return probability - (F(1) if rows.targets[0, row] == F(output) else F(0)), hessian
+
+
+def class_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
+    peak, total = _peak(scores, row), 0.0
+    for output in range(len(scores)):
+        out[row, output] = exp(scores[output, row] - peak)
+        total += out[row, output]
+    for output in range(len(scores)):
+        out[row, output] /= total
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftmaxLogLoss(Loss):
+    metric = "log_loss"
+
+    def derivatives(self, examples: Examples) -> PerRow:
+        normalisers, update = softmax_normalisers(examples)
+        return PerRow(softmax, (normalisers,), update)
+
+    def start(self, examples: Examples) -> np.ndarray:
+        return logs(examples.class_shares(self.outputs))
+
+    def link(self) -> tuple[Function, int]:
+        return class_probabilities, self.outputs

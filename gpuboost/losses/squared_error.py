@@ -1,0 +1,28 @@
+"""Least squares: (score - target)^2 / 2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.losses.base import Loss, PerRow, elementwise
+from gpuboost.losses.examples import Examples, Units
+from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.steps import Array, Scalar
+
+
+def squared_error(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
+    return score - target, F(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SquaredError(Loss):
+    metric = "rmse"
+
+    def units(self, targets: Array) -> Units:
+        return Units.of(targets, shifted=True)
+
+    def derivatives(self, examples: Examples) -> PerRow:
+        return PerRow(elementwise(squared_error))
+
+    def start(self, examples: Examples) -> np.ndarray:
+        return examples.mean_targets()

@@ -1,0 +1,1 @@
+"""A fitted model as plain host arrays: predict, save and load."""

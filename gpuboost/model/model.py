@@ -1,0 +1,61 @@
+"""A fitted model, and its predictions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuboost.data import Schema
+from gpuboost.devices import is_on_gpu
+from gpuboost.losses.base import Loss, unscaled
+from gpuboost.losses.examples import Units
+from gpuboost.model.trees import Trees
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array, Launch
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A row's scores are `start` plus its leaf of each tree, added in order as float32."""
+
+    schema: Schema
+    loss: Loss
+    units: Units
+    start: np.ndarray  # float32 (outputs,)
+    trees: Trees
+
+    @property
+    def trees_per_round(self) -> int:
+        return self.loss.outputs // self.trees.forest.values.shape[1]
+
+    @property
+    def rounds(self) -> int:
+        return len(self.trees) // self.trees_per_round
+
+    def predict(self, table: Any, backend: Backend, raw: bool = False) -> Array:
+        """Float64 (rows, columns), on the GPU if both the table and the backend are."""
+        link, columns = (unscaled, self.loss.outputs) if raw else self.loss.link()
+        stays = is_on_gpu(table) and backend.xp is not np
+        with backend.active():
+            xp, blocks = backend.xp, self.schema.blocks(table, backend)
+            result = (xp if stays else np).empty((blocks.n_rows, columns))
+            forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
+            shifts = backend.to_device(self.units.shifts(self.loss.outputs))
+            for first, block in blocks:
+                count = len(block.rows)
+                scores, out = xp.zeros((self.loss.outputs, count), np.float32), xp.empty((count, columns))
+                backend.run(
+                    add_start(backend, self.start, scores),
+                    backend.add_trees(block.rows, forest, starts, scores),
+                    backend.map(link, count, scores, shifts, self.units.scale, out, cost=columns),
+                )
+                result[first : first + count] = out if stays else backend.to_host(out)
+        return result
+
+
+def add_start(backend: Backend, start: np.ndarray, scores: Array) -> Launch:
+    return backend.map(_add_start, scores.shape[::-1], backend.to_device(start), scores)
+
+
+def _add_start(row: int, output: int, start: Array, scores: Array) -> None:
+    scores[output, row] += start[output]

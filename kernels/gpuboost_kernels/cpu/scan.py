@@ -1,0 +1,90 @@
+"""Finds the best split in one feature's histogram."""
+
+from functools import cache
+
+import numpy as np
+
+from gpuboost_kernels.cpu.intrinsics import scratch
+from gpuboost_kernels.portable.criterion import (
+    NO_SPLIT,
+    Terms,
+    beats,
+    category_key,
+    is_left_member,
+    precedes,
+    settle_missing,
+    split_scorer,
+)
+from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Search
+from gpuboost_kernels.portable.routing import pack_rule
+from gpuboost_kernels.steps import Array, Function, Record
+
+ROW = CODES + 8  # the planes of the running sums do not share cache sets
+
+
+@cache
+def feature_scanner(search: Search) -> Function:
+    planes, sets, split_score = search.planes, search.sets, split_scorer(search)
+    running_size = planes * ROW
+
+    def scan_feature(
+        cells: Array, number: int, feature: Record, node: Record, terms: Terms, best: Record
+    ) -> None:
+        """Updates `best`. Empty bins are squeezed out first, so that scoring is one vectorised loop."""
+        below, scores = scratch(running_size, np.int64, planes), scratch(CODES, np.float64)
+        running, extra, sums = scratch(planes, np.int64), scratch(planes, np.int64), scratch(planes, np.int64)
+        ranked, codes = scratch(CODES, np.uint8), scratch(CODES, np.uint8)
+        is_set, bins = sets and feature.is_set != 0, np.int64(feature.width)
+        if sets and is_set:
+            bins = _rank_categories(cells, bins, planes, terms, ranked)
+        for plane in range(planes):
+            running[plane], extra[plane], sums[plane] = 0, 0, node.sums[plane]
+        used = np.uint64(0)
+        for position in range(1, bins):
+            code = np.int64(ranked[position]) if is_set else position
+            for plane in range(planes):
+                running[plane] += cells[np.uint64(code * planes + plane)]
+                below[plane, used] = running[plane]
+            codes[used] = code
+            used += np.uint64(cells[np.uint64(code * planes)] != 0)
+        count, direction, improved = np.int64(used), feature.direction, False
+        for missing_left in range(2 if cells[0] else 1):
+            rivals, top = 0, best.gain
+            for at in range(count):
+                scores[at] = split_score(below, at, extra, sums, terms, direction)
+                rivals += (scores[at] >= top) & (scores[at] > NO_SPLIT)
+            chosen, rule = -1, np.int64(best.rule)
+            for at in range(count if rivals else 0):
+                candidate = pack_rule(number, np.int64(codes[at]), missing_left, np.int64(is_set))
+                if scores[at] > NO_SPLIT and beats(scores[at], candidate, top, rule):
+                    chosen, top, rule = at, scores[at], candidate
+            if chosen >= 0:
+                best.gain, best.rule, improved = top, rule, True
+            for plane in range(planes):
+                if chosen >= 0:
+                    best.left_sums[plane] = below[plane, chosen] + extra[plane]
+                extra[plane] = cells[plane]
+        if improved:
+            best.rule = settle_missing(best.rule, cells[0], best.left_sums[0], sums[0])
+        if sets and improved and is_set:
+            for word in range(SET_WORDS):
+                bits = 0
+                for bit in range(32):
+                    bits |= np.int64(is_left_member(cells, 32 * word + bit, planes, terms, best.rule)) << bit
+                best.members[word] = bits
+
+    return scan_feature
+
+
+def _rank_categories(cells: Array, width: int, planes: int, terms: Terms, ranked: Array) -> int:
+    """Sorts the codes that have rows into `ranked[1:]`, by counting, which vectorises. Returns the end."""
+    keys, codes, count = scratch(CODES, np.float64), scratch(CODES, np.uint8), 0
+    for code in range(1, width):
+        keys[count], codes[count] = category_key(cells, code, planes, terms), code
+        count += cells[code * planes] != 0
+    for at in range(count):
+        rank = 0
+        for other in range(count):
+            rank += precedes(keys[other], other, keys[at], at)
+        ranked[rank] = codes[at]
+    return count + 1

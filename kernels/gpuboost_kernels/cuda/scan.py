@@ -1,0 +1,194 @@
+"""Subtracts histograms and finds the best splits. A warp takes one feature of one node."""
+
+from functools import cache
+
+import numpy as np
+from numba import cuda
+
+from gpuboost_kernels.cuda.team import WARP, WHOLE_WARP, warp_running_sum, warp_sum
+from gpuboost_kernels.portable.criterion import (
+    NO_SPLIT,
+    Terms,
+    beats,
+    category_key,
+    is_left_member,
+    joins_left,
+    precedes,
+    settle_missing,
+    split_scorer,
+    terms_at,
+)
+from gpuboost_kernels.portable.eligibility import is_sampled, may_interact, place_in_tree
+from gpuboost_kernels.portable.layout import CODES, MISSING, ROOT, SET_WORDS, Growth, Search
+from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of, pack_rule
+from gpuboost_kernels.steps import Array, Function, Record, Scalar
+
+U32 = np.uint32
+WARPS = 8
+LOADS = 8  # that a lane has in flight while it subtracts
+WARP_CODES = (WARPS, CODES)
+
+
+def _lane() -> Scalar:
+    return np.int64(cuda.threadIdx.x & 31)
+
+
+def _warp_best(score: Scalar, rule: Scalar) -> tuple[Scalar, Scalar]:
+    for bit in range(5):
+        other_score = cuda.shfl_xor_sync(WHOLE_WARP, score, 1 << bit)
+        other_rule = cuda.shfl_xor_sync(WHOLE_WARP, rule, 1 << bit)
+        if beats(other_score, other_rule, score, rule):
+            score, rule = other_score, other_rule
+    return score, rule
+
+
+def _subtract(cells: Array, sibling: Array) -> None:
+    rest, start = cuda.local.array(LOADS, np.int64), _lane()
+    while start < len(cells):
+        for load in range(LOADS):
+            index = U32(min(start + WARP * load, len(cells) - 1))
+            rest[load] = cells[index] - sibling[index] if start + WARP * load < len(cells) else 0
+        for load in range(LOADS):
+            if start + WARP * load < len(cells):
+                cells[U32(start + WARP * load)] = rest[load]
+        start += WARP * LOADS
+    cuda.syncwarp(WHOLE_WARP)
+
+
+def _rank_categories(cells: Array, width: int, planes: int, terms: Terms) -> Array:
+    """The feature's codes in sorted order, the missing one first."""
+    keys = cuda.shared.array(WARP_CODES, np.float64)[cuda.threadIdx.x >> 5]
+    ranked = cuda.shared.array(WARP_CODES, np.uint8)[cuda.threadIdx.x >> 5]
+    cuda.syncwarp(WHOLE_WARP)
+    for code in range(_lane(), width, WARP):
+        keys[code] = -np.inf if code == MISSING else category_key(cells, code, planes, terms)
+    cuda.syncwarp(WHOLE_WARP)
+    for code in range(_lane(), width, WARP):
+        key, rank = keys[code], 0
+        for other in range(width):
+            rank += precedes(keys[other], other, key, code)
+        ranked[rank - 1] = code
+    cuda.syncwarp(WHOLE_WARP)
+    return ranked
+
+
+@cache
+def scan_kernel(search: Search) -> Function:
+    planes, sets, split_score = search.planes, search.sets, split_scorer(search)
+    column = (planes, 1)
+
+    def cells_of(histogram: Array, feature: Record) -> Array:
+        return histogram[feature.offset * planes : (feature.offset + feature.width) * planes]
+
+    def sum_left(cells: Array, terms: Terms, rule: Scalar, out: Array) -> None:
+        """Gives every lane the sums over the codes that the rule sends left."""
+        for plane in range(planes):
+            out[plane] = 0
+        for code in range(_lane(), len(cells) // planes, WARP):
+            if joins_left(cells, code, planes, terms, rule, sets and rule & IS_SET != 0):
+                for plane in range(planes):
+                    out[plane] += cells[U32(code * planes + plane)]
+        for plane in range(planes):
+            out[plane] = warp_sum(out[plane])
+
+    def scan_feature(
+        cells: Array, number: int, feature: Record, sums: Array, terms: Terms
+    ) -> tuple[Scalar, Scalar]:
+        """This lane's best score and rule. The warp moves along the codes 32 at a time."""
+        below, carried = cuda.local.array(column, np.int64), cuda.local.array(planes, np.int64)
+        missing, nothing = cuda.local.array(planes, np.int64), cuda.local.array(planes, np.int64)
+        is_set, width, direction = sets and feature.is_set != 0, np.int64(feature.width), feature.direction
+        if sets:
+            ranked = _rank_categories(cells, width if is_set else 0, planes, terms)
+        for plane in range(planes):
+            carried[plane], missing[plane], nothing[plane] = 0, cells[plane], 0
+        best, best_rule = NO_SPLIT, LEAF_RULE
+        for start in range(0, width, WARP):
+            code = start + _lane()
+            inside = (code > MISSING) & (code < width)
+            if sets:
+                code = np.int64(ranked[code]) if is_set and inside else code
+            occupied = inside and cells[U32(code * planes)] != 0
+            if not cuda.any_sync(WHOLE_WARP, occupied):
+                continue
+            for plane in range(planes):
+                own = cells[U32(code * planes + plane)] if inside else 0
+                below[plane, 0] = carried[plane] + warp_running_sum(own)
+                carried[plane] = cuda.shfl_sync(WHOLE_WARP, below[plane, 0], WARP - 1)
+            if occupied:
+                rule = pack_rule(number, code, 0, np.int64(is_set))
+                score = split_score(below, 0, nothing, sums, terms, direction)
+                if missing[0] != 0:
+                    other = split_score(below, 0, missing, sums, terms, direction)
+                    if other > score:
+                        score, rule = other, pack_rule(number, code, 1, np.int64(is_set))
+                if beats(score, rule, best, best_rule):
+                    best, best_rule = score, rule
+        return best, best_rule
+
+    def report(cells: Array, sums: Array, terms: Terms, rule: Scalar, candidate: Record) -> None:
+        left = cuda.local.array(planes, np.int64)
+        sum_left(cells, terms, rule, left)
+        settled = settle_missing(rule, cells[0], left[0], sums[0])
+        if _lane() == 0:
+            candidate.rule = settled
+            for plane in range(planes):
+                candidate.left_sums[plane] = left[plane]
+        if sets and rule & IS_SET:
+            for word in range(SET_WORDS):
+                bits = cuda.ballot_sync(
+                    WHOLE_WARP, is_left_member(cells, WARP * word + _lane(), planes, terms, settled)
+                )
+                if _lane() == 0:
+                    candidate.members[word] = bits
+
+    def scan(growth: Growth) -> None:
+        """The grid is (feature blocks, fresh nodes, trees)."""
+        scores, rules = cuda.shared.array(WARPS, np.float64), cuda.shared.array(WARPS, np.int64)
+        sums, at, warp = cuda.local.array(planes, np.int64), U32(cuda.blockIdx.z), cuda.threadIdx.x >> 5
+        settings, features, tree, nodes = growth.settings, growth.features, growth.trees[at], growth.nodes[at]
+        place = np.int64(cuda.blockIdx.y) - cuda.gridDim.y
+        while place + cuda.gridDim.y < tree.size - tree.fresh:
+            place += cuda.gridDim.y
+            index = tree.fresh + place
+            node = nodes[index]
+            if not node.searched:
+                continue
+            histogram, terms = growth.histograms[at, node.slot], terms_at(settings, tree, node)
+            for plane in range(planes):
+                sums[plane] = node.sums[plane]
+            best, best_rule, number = NO_SPLIT, LEAF_RULE, cuda.blockIdx.x * WARPS + warp
+            while number < len(features):
+                feature, rank = features[number], place_in_tree(settings, tree, number, len(features))
+                cells = cells_of(histogram, feature)
+                if rank >= 0 and node.derived:
+                    _subtract(
+                        cells, cells_of(growth.histograms[at, nodes[tree.fresh + (place ^ 1)].slot], feature)
+                    )
+                if index == ROOT:
+                    sum_left(cells, terms, LEAF_RULE, sums)
+                    for plane in range(planes):
+                        if number == 0 and _lane() == 0:
+                            node.sums[plane] = sums[plane]
+                if (
+                    rank >= 0
+                    and is_sampled(settings, tree, node, rank)
+                    and may_interact(growth.interactions, nodes, index, number)
+                ):
+                    score, rule = scan_feature(cells, number, feature, sums, terms)
+                    if beats(score, rule, best, best_rule):
+                        best, best_rule = score, rule
+                number += cuda.gridDim.x * WARPS
+            best, best_rule = _warp_best(best, best_rule)
+            if _lane() == 0:
+                scores[warp], rules[warp] = best, best_rule
+            cuda.syncthreads()
+            top, top_rule = _warp_best(scores[_lane() % WARPS], rules[_lane() % WARPS])
+            candidate = growth.candidates[at, place, cuda.blockIdx.x]
+            if cuda.threadIdx.x == 0:
+                candidate.gain = top
+            if top > NO_SPLIT and best == top and best_rule == top_rule:
+                report(cells_of(histogram, features[feature_of(top_rule)]), sums, terms, top_rule, candidate)
+            cuda.syncthreads()
+
+    return scan

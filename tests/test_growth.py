@@ -1,0 +1,146 @@
+"""Trees equal those of a slow, obvious grower that makes one split at a time."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, devices
+from gpuboost_kernels.cpu import backend as cpu_backend
+from gpuboost_kernels.cuda import backend as cuda_backend
+from gpuboost_kernels.portable.routing import MISSING_LEFT, feature_of, threshold_of
+from support import PLAIN, assert_same_model, classes_of, mixed_table, numeric_table
+
+
+@dataclass
+class Node:
+    rows: np.ndarray
+    path: tuple = ()
+    gain: Fraction = Fraction(0)
+    split: tuple = ()
+    children: list = field(default_factory=list)
+
+
+def naive_tree(codes, gradients, leaves, depth, best_first, l2=1, least=1):
+    """Exact arithmetic on integer gradients with unit Hessians. Returns the splits in order."""
+
+    def score(rows):
+        return Fraction(int(gradients[rows].sum()) ** 2, len(rows) + l2)
+
+    def searched(node):
+        for feature, column in enumerate(codes[:, node.rows] if len(node.path) < depth else []):
+            for threshold in np.unique(column[column > 0]):
+                for missing_left in (False, True):
+                    left = np.where(column == 0, missing_left, column <= threshold)
+                    sides = node.rows[left], node.rows[~left]
+                    gain = sum(map(score, sides)) - score(node.rows) if min(map(len, sides)) >= least else 0
+                    if gain > node.gain:
+                        heavier = (column > 0).all() and len(sides[0]) >= len(sides[1])
+                        node.gain, node.children = gain, sides
+                        node.split = feature, threshold, bool(missing_left or heavier)
+        return node
+
+    frontier, splits = [searched(Node(np.arange(len(gradients))))], []
+    while len(splits) < leaves - 1 and (frontier := [node for node in frontier if node.split]):
+        node = min(frontier, key=lambda n: (-n.gain if best_first else len(n.path), n.path))
+        splits.append((node.path, *node.split))
+        frontier = [other for other in frontier if other is not node]
+        frontier += [searched(Node(rows, (*node.path, side))) for side, rows in enumerate(node.children)]
+    return splits
+
+
+def splits_of(model):
+    links, paths, splits = model.model_.trees.first(1).forest.links, {0: ()}, []
+    for place in sorted(np.flatnonzero(links[:, 1] != np.arange(len(links))), key=lambda p: links[p, 1]):
+        rule, left = links[place]
+        paths[left], paths[left + 1] = (*paths[place], 0), (*paths[place], 1)
+        splits.append((paths[place], feature_of(rule), threshold_of(rule), bool(rule & MISSING_LEFT)))
+    return splits
+
+
+def integer_problem(seed):
+    """Targets that sum to 0, so that the first gradients are exact. Odd seeds mirror them: gains tie."""
+    x, y = numeric_table(300, seed=seed)
+    x, y = np.rint(3 * x), np.rint(20 * y)
+    if seed % 2:
+        return np.block([[x, np.zeros((300, 1))], [x, np.ones((300, 1))]]), np.r_[y + 99, -y - 99]
+    y[0] -= y.sum()
+    return x, y
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("policy", "leaves", "depth"),
+    [
+        ("leafwise", 2, None),
+        ("leafwise", 41, None),
+        ("leafwise", 20, 5),
+        ("depthwise", None, 4),
+        ("depthwise", 12, None),
+    ],
+)
+def test_trees_equal_the_naive_growers(device, seed, policy, leaves, depth):
+    x, y = integer_problem(seed)
+    params = PLAIN | {"grow_policy": policy, "max_leaves": leaves, "max_depth": depth, "device": device}
+    model = GPUBoostRegressor(n_estimators=1, **params | {"min_child_weight": 2}).fit(x, y)
+    codes = Dataset(x, device="cpu").bins.columns
+    assert splits_of(model) == naive_tree(
+        codes, -y, leaves or 999, depth or 999, policy == "leafwise", least=2
+    )
+
+
+def test_set_split_is_the_best_of_all_subsets(device):
+    rng = np.random.default_rng(0)
+    levels = rng.integers(8, size=400)
+    y = rng.normal(size=8)[levels] + rng.normal(size=400)
+    frame = pd.DataFrame({"level": pd.Series(levels.astype(str)).where(levels > 0)})
+    params = PLAIN | {"reg_lambda": 0, "learning_rate": 1, "device": device}
+    model = GPUBoostRegressor(n_estimators=1, max_depth=1, **params).fit(frame, y)
+    lefts = ((subset >> levels) & 1 == 1 for subset in range(1, 255))
+    best = min(y[left].var() * left.sum() + y[~left].var() * (~left).sum() for left in lefts)
+    assert ((model.predict(frame) - y) ** 2).sum() == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("growth", [{"max_depth": 6}, {"max_leaves": 30}])
+@pytest.mark.parametrize("budget", [1, 200_000])
+def test_rebuilding_past_the_histogram_budget_changes_nothing(device, monkeypatch, growth, budget):
+    x, signal = mixed_table(1000)
+    y = classes_of(signal, 3)
+    roomy = GPUBoostClassifier(n_estimators=1, **PLAIN | growth).fit(x, y)
+    for module in (cpu_backend, cuda_backend):
+        monkeypatch.setattr(module, "HISTOGRAM_BYTES", budget)
+    assert_same_model(
+        roomy, GPUBoostClassifier(n_estimators=1, **PLAIN | growth | {"device": device}).fit(x, y)
+    )
+
+
+def test_the_host_never_waits_inside_a_depthwise_tree(cuda, monkeypatch):
+    gpu, waits = devices.open_gpu(0), []
+    monkeypatch.setattr(devices, "open_gpu", lambda number: gpu)
+    monkeypatch.setattr(gpu, "to_host", lambda array, read=gpu.to_host: waits.append(1) or read(array))
+    counts = []
+    for depth in (1, 7):
+        GPUBoostRegressor(n_estimators=1, max_depth=depth, **PLAIN | {"device": cuda}).fit(
+            *numeric_table(500)
+        )
+        counts.append(len(waits) - sum(counts))
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(("stage", "most"), [("tree", 3), ("level", 3 * 4), ("node", 12)])
+def test_column_sampling_draws_the_exact_share(stage, most):
+    x = np.random.default_rng(0).normal(size=(3000, 12))
+    params = PLAIN | {f"colsample_by{stage}": 0.25}
+    trees = GPUBoostRegressor(n_estimators=20, max_depth=4, **params).fit(x, x.sum(1)).model_.trees
+    features = np.where(trees.is_leaf, -1, feature_of(trees.forest.links[:, 0]))
+    used = [set(tree) - {-1} for tree in np.split(features, trees.starts[1:])]
+    assert 3 <= max(map(len, used)) <= most and set.union(*used) == set(range(12))
+
+
+def test_row_sampling_uses_that_share_of_the_rows():
+    x, y = numeric_table(10_000)
+    trees = GPUBoostRegressor(n_estimators=10, **PLAIN | {"subsample": 0.3}).fit(x, y).model_.trees
+    rows = trees.forest.weights[trees.starts]
+    assert np.abs(rows - 3000).max() < 200 and len(set(rows)) > 5
