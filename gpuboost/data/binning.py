@@ -4,21 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, TREE_DEPTH, UNSAMPLED_SLOTS, VACANT, Coding
+from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, GROUP, UNSAMPLED_SLOTS, VACANT, Coding
 from gpuboost_kernels.portable.layout import CODES, Bins, row_bytes
 from gpuboost_kernels.steps import Array
 
 from gpuboost.data.edges import mend_edges, sample_quantiles
-from gpuboost.data.reader import PIECE_CELLS, Reader
+from gpuboost.data.reader import TRANSPOSE_CELLS, Reader
 from gpuboost.data.workers import Workers, spans
-
-# Which edge each node of the search tree holds. Node 0 is not used, and the last edge is always infinite.
-TREE_ORDER = np.concatenate(
-    [
-        [CODES - 1],
-        *(np.arange(CODES >> (depth + 1), CODES, CODES >> depth) - 1 for depth in range(TREE_DEPTH)),
-    ]
-)
 
 
 def empty_bins(n_rows: int, n_features: int, backend: Backend, by_column: bool) -> Bins:
@@ -32,7 +24,7 @@ def level_edges(n_levels: int, max_bin: int) -> np.ndarray:
     return np.arange(1, min(n_levels, max_bin)) + 0.5
 
 
-def search_trees(edges: Sequence[np.ndarray], precision: np.dtype) -> np.ndarray:
+def search_tables(edges: Sequence[np.ndarray], precision: np.dtype) -> np.ndarray:
     """Edges are rounded down, so a value of this precision exceeds the threshold just if it does the edge."""
     padded = np.full((len(edges), CODES), np.inf)
     for row, own in zip(padded, edges, strict=True):
@@ -40,7 +32,7 @@ def search_trees(edges: Sequence[np.ndarray], precision: np.dtype) -> np.ndarray
     with np.errstate(over="ignore", under="ignore"):
         rounded = padded.astype(precision)
         np.nextafter(rounded, precision.type(-np.inf), out=rounded, where=rounded > padded)
-    return rounded.take(TREE_ORDER, axis=1)
+    return np.concatenate([rounded[:, GROUP - 1 :: GROUP], rounded], axis=1)
 
 
 def apply_edges(reader: Reader, thresholds: np.ndarray, bins: Bins, features: slice | None = None) -> None:
@@ -63,7 +55,7 @@ def learn_edges(reader: Reader, fixed: dict[int, np.ndarray], max_bin: int, bins
     backend, quantiles = reader.backend, sample_quantiles(reader, max_bin)
     for feature, edges in fixed.items():
         quantiles.edges[feature], quantiles.in_doubt[feature] = edges, False
-    thresholds = search_trees(quantiles.edges, reader.precision)
+    thresholds = search_tables(quantiles.edges, reader.precision)
     if not quantiles.in_doubt.any():
         apply_edges(reader, thresholds, bins)
         return quantiles.edges
@@ -73,7 +65,7 @@ def learn_edges(reader: Reader, fixed: dict[int, np.ndarray], max_bin: int, bins
     if changed := mend_edges(quantiles, backend.to_host(unsampled), max_bin):
         first, last = (feature - feature % FEATURE_ALIGNMENT for feature in (changed[0], changed[-1]))
         features = slice(first, min(last + FEATURE_ALIGNMENT, len(thresholds)))
-        apply_edges(reader, search_trees(quantiles.edges, reader.precision), bins, features)
+        apply_edges(reader, search_tables(quantiles.edges, reader.precision), bins, features)
     return quantiles.edges
 
 
@@ -84,7 +76,7 @@ def transposed(rows: Array, n_features: int, backend: Backend, workers: Workers)
     def copy(piece: slice) -> None:
         columns[:, piece] = rows[piece, :n_features].T
 
-    step = max(64, PIECE_CELLS // n_features) if backend.xp is np else len(rows)
+    step = max(64, TRANSPOSE_CELLS // n_features) if backend.xp is np else len(rows)
     workers.map(copy, spans(0, len(rows), step), columns.size)
     return columns
 

@@ -43,7 +43,7 @@ def sample_quantiles(reader: Reader, max_bin: int) -> Quantiles:
     bounds = backend.xp.zeros((n_features, 2, CODES), reader.precision)
     sizes = backend.xp.zeros((n_features, 3), np.int64)
     for features, samples in reader.columns(sample_rows(n_rows), min(n_rows, SAMPLE_ROWS)):
-        _sort_each(samples, reader)
+        samples = _sorted(samples, reader)
         cuts = Cuts(bounds[features], sizes[features])
         backend.run(backend.team(find_cuts, len(samples), samples, max_bin, cuts))
     bounds, sizes = backend.to_host(bounds), backend.to_host(sizes)
@@ -80,9 +80,9 @@ def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.where((below <= middle) & (middle < above), middle, below) + 0.0  # adding 0 turns -0 into 0
 
 
-def _sort_each(samples: Array, reader: Reader) -> None:
-    if reader.backend.xp is np:
-        groups = spans(0, len(samples), max(1, CELLS_PER_THREAD // samples.shape[1]))
-        reader.workers.map(lambda group: samples[group].sort(), groups, samples.size)
-    else:
-        samples.sort()
+def _sorted(samples: Array, reader: Reader) -> Array:
+    if reader.backend.xp is not np:
+        return reader.backend.xp.sort(samples, axis=1)
+    groups = spans(0, len(samples), max(1, CELLS_PER_THREAD // samples.shape[1]))
+    reader.workers.map(lambda group: samples[group].sort(), groups, samples.size)
+    return samples

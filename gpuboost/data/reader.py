@@ -17,7 +17,8 @@ from gpuboost.data.workers import Workers, spans
 
 TILE_BYTES = 32 << 20
 TILE_COLUMNS = 64  # of a table stored by column: whole cache lines of codes, and long runs of each column
-PIECE_CELLS = 1 << 17  # what a thread copies at a time; it can be transposed within the cache
+COPY_CELLS = 1 << 19  # what a thread copies at a time: enough that threads rarely meet at the interpreter
+TRANSPOSE_CELLS = 1 << 17  # and what it transposes at a time, within the cache
 
 
 class Reader:
@@ -105,13 +106,14 @@ class Reader:
         table, (height, width) = self.table, out.shape
         on_host, numbers = table.xp is np, range(features.start, features.stop)
         if table.matrix is not None:
-            pieces = spans(0, height, max(1, PIECE_CELLS // width) if on_host else height)
+            cells = COPY_CELLS if out.flags.c_contiguous == table.is_row_major else TRANSPOSE_CELLS
+            pieces = spans(0, height, max(1, cells // width) if on_host else height)
             self.workers.map(partial(self._copy_rows, out, rows, features), pieces, out.size)
         parts = [
             (out[piece, column], _part(rows, piece), feature)
             for column, feature in enumerate(numbers)
             if table.matrix is None or feature in self._level_codes
-            for piece in spans(0, height, PIECE_CELLS if on_host else height)
+            for piece in spans(0, height, COPY_CELLS if on_host else height)
         ]
         self.workers.map(self._copy_column, parts, out.size if on_host else 0)
 

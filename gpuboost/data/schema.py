@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import CODES
 
-from gpuboost.data.binning import level_edges, search_trees
+from gpuboost.data.binning import level_edges, search_tables
 from gpuboost.data.blocks import Blocks
 from gpuboost.data.levels import number_levels
 from gpuboost.data.values import Level
@@ -55,7 +55,7 @@ class Schema:
     def thresholds(self, precision: np.dtype) -> np.ndarray:
         """The edges as the binning kernels search them."""
         if precision not in self._thresholds:
-            self._thresholds[precision] = search_trees(self._code_edges, precision)
+            self._thresholds[precision] = search_tables(self._code_edges, precision)
         return self._thresholds[precision]
 
     def blocks(self, X: Any, backend: Backend, n_jobs: int | None = None) -> Blocks:

@@ -93,19 +93,20 @@ def _from_array(array: Array, xp: Any, names: list[str] | None = None) -> Table:
     rows, features = array.shape
     if array.dtype.kind in "biuf":
         return Table(names, features, range(rows), array, xp=xp)
-    return _from_columns(names, rows, array.T, array_column)
+    return _from_columns(names, rows, list(array.T), array_column)
 
 
 def _from_pandas(frame: Any, wanted: list[str] | None) -> Table:
     labels = frame.columns.tolist()
     names = [*map(str, labels)] if any(isinstance(label, str) for label in labels) else None
     if (positions := _positions(names, wanted)) is not None:
-        frame, names = frame.iloc[:, positions], wanted
-    _check_shape(frame.shape)
+        columns = [frame.iloc[:, position] for position in positions]  # picking all at once would copy them
+        return _from_columns(wanted, len(frame), columns, pandas_column)
     if frame.size <= SMALL_FRAME_CELLS:
         dtypes = set(frame.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and _is_exact_as_float(dtype) for dtype in dtypes):
-            return _from_array(frame.to_numpy(np.result_type(*map(precision_for, dtypes))), np, names)
+            precision = np.result_type(FLOAT32, *map(precision_for, dtypes))
+            return _from_array(frame.to_numpy(precision), np, names)
     return _from_columns(names, len(frame), [series for _, series in frame.items()], pandas_column)
 
 
@@ -126,13 +127,13 @@ def _from_arrow(frame: Any, wanted: list[str] | None) -> Table:
     table = frame if isinstance(frame, pyarrow.Table) else pyarrow.table(frame)
     if (positions := _positions(table.column_names, wanted)) is not None:
         table = table.select(positions)
-    _check_shape(table.shape)
     return _from_columns(table.column_names, len(table), table.columns, arrow_column)
 
 
 def _from_columns(
     names: list[str] | None, rows: int, sources: Sequence[Any], adapt: Callable[[Any], Column]
 ) -> Table:
+    _check_shape((rows, len(sources)))
     table = Table(names, len(sources), range(rows))
     for feature, source in enumerate(sources):
         with blaming(table.label(feature)):

@@ -4,12 +4,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import element, scratch
-from gpuboost_kernels.portable.binning import TREE_DEPTH, Coding, Tile, code_at, descend, watcher
+from gpuboost_kernels.cpu.intrinsics import I32, I64, element, scratch
+from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.steps import Function
 
@@ -28,13 +29,28 @@ def compare_and_swap(typing: Any, array: Any, index: Any, old: Any, new: Any) ->
     return types.int64(array, index, types.int64, types.int64), generate
 
 
-watch = watcher(compare_and_swap)
+@intrinsic
+def count_below(typing: Any, array: Any, first: Any, value: Any) -> Any:
+    """How many of `array[first:first + GROUP]` are below the value: a vector comparison and a bit count."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(args[2].type, GROUP)
+        group = builder.bitcast(element(context, builder, signature, args), vector.as_pointer())
+        single = builder.insert_element(vector(ir.Undefined), args[2], I32(0))
+        repeated = builder.shuffle_vector(single, single, ir.VectorType(I32, GROUP)(None))
+        below = builder.fcmp_ordered("<", builder.load(group, align=4), repeated)
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(GROUP)), I64))
+
+    return types.int64(array, first, array.dtype), generate
+
+
+code_of, record_unsampled = coder(count_below), recorder(compare_and_swap)
 
 
 @cache
 def binning_kernel(precision: type) -> Function:
     def bin_values(task: Task, tile: Tile, coding: Coding, bins: Bins) -> None:
-        values, nodes = scratch(PATCH_ROWS, precision), scratch(PATCH_ROWS, np.uint32)
+        values, codes = scratch(PATCH_ROWS, precision), scratch(PATCH_ROWS, np.uint8)
         first, last = span(task, tile.rows)
         for start in range(first, last, PATCH_ROWS):
             count, first_row = min(PATCH_ROWS, last - start), tile.first_row + start
@@ -42,18 +58,18 @@ def binning_kernel(precision: type) -> Function:
                 feature = U(tile.first_feature + column)
                 origin = start * tile.row_stride + column * tile.feature_stride
                 for row in range(count):
-                    values[row], nodes[row] = tile.values[U(origin + row * tile.row_stride)], 1
+                    values[row] = tile.values[U(origin + row * tile.row_stride)]
                 thresholds = coding.thresholds[feature]
-                for _ in range(TREE_DEPTH):
-                    for row in range(count):
-                        nodes[row] = descend(thresholds, nodes[row], values[row])
                 for row in range(count):
-                    nodes[row] = code_at(nodes[row], values[row])
+                    codes[row] = code_of(thresholds, values[row])
                 for row in range(count):
-                    bins.rows[U(first_row + row), feature] = nodes[row]
+                    bins.rows[U(first_row + row), feature] = codes[row]
                 for row in range(count if len(bins.columns) else 0):
-                    bins.columns[feature, U(first_row + row)] = nodes[row]
-                for row in range(count if coding.watched[feature] else 0):
-                    watch(coding, feature, nodes[row], values[row])
+                    bins.columns[feature, U(first_row + row)] = codes[row]
+                if coding.watched[feature]:
+                    expected = coding.expected[feature]
+                    for row in range(count):
+                        if is_unsampled(expected, codes[row], values[row]):
+                            record_unsampled(coding, feature, values[row])
 
     return bin_values

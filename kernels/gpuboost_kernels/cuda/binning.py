@@ -1,9 +1,9 @@
 """Turns values into codes, through a patch in shared memory, so that every global access is coalesced.
 
 Values are read along whichever axis is contiguous. The search then gives a warp 32 rows of one
-feature: at each step its lanes read one level of that feature's tree, at most 512 contiguous bytes of
-float32 that stay in the L1 cache, and at the end they write 32 neighbouring bytes of the column. Four
-features' codes make a word, and the words go through shared memory again to be written along rows.
+feature: its lanes share that feature's thresholds, about 1 KB that stays in the L1 cache, and write 32
+neighbouring bytes of the column. Four features' codes make a word, and the words go through shared
+memory again to be written along rows.
 """
 
 from functools import cache
@@ -13,18 +13,19 @@ from numba import cuda
 
 from gpuboost_kernels.portable.binning import (
     FEATURE_ALIGNMENT,
-    TREE_DEPTH,
+    GROUP,
     Coding,
     Tile,
-    code_at,
-    descend,
-    watcher,
+    coder,
+    is_unsampled,
+    recorder,
 )
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 PATCH_ROWS, PATCH_FEATURES = 128, FEATURE_ALIGNMENT
 BINNING_THREADS = 256
 CODES_PER_WORD = 4
+GROUP_DEPTH = GROUP.bit_length() - 1
 VALUES_SHAPE = PATCH_FEATURES, PATCH_ROWS + 1  # an odd pitch spreads either axis over the banks
 WORDS_SHAPE = PATCH_ROWS, PATCH_FEATURES // CODES_PER_WORD + 1
 U = np.uint64  # an unsigned index needs no test for wrapping
@@ -34,7 +35,17 @@ def compare_and_swap(array: Array, index: int, old: Scalar, new: Scalar) -> Scal
     return cuda.atomic.cas(array, index, old, new)
 
 
-watch = watcher(compare_and_swap)
+def count_below(thresholds: Array, first: int, value: Scalar) -> int:
+    """A binary search. The last threshold of the group is known not to be below the value."""
+    count = 0
+    for depth in range(GROUP_DEPTH):
+        step = GROUP >> (depth + 1)
+        if thresholds[np.uint32(first + count + step - 1)] < value:
+            count += step
+    return count
+
+
+code_of, record_unsampled = coder(count_below), recorder(compare_and_swap)
 
 
 def patches(tile: Tile) -> tuple[int, int]:
@@ -84,16 +95,13 @@ def _search(
         for byte in range(CODES_PER_WORD):
             column = np.uint32(word * CODES_PER_WORD + byte)
             if row < height and column < width:
-                feature, value, node = U(first_feature + column), values[column, row], np.uint32(1)
-                thresholds = coding.thresholds[feature]
-                for _ in range(TREE_DEPTH):
-                    node = descend(thresholds, node, value)
-                code = code_at(node, value)
+                feature, value = U(first_feature + column), values[column, row]
+                code = code_of(coding.thresholds[feature], value)
                 packed |= np.int64(code) << (8 * byte)
                 if len(columns):
                     columns[feature, U(first_row + row)] = code
-                if coding.watched[feature]:
-                    watch(coding, feature, code, value)
+                if coding.watched[feature] and is_unsampled(coding.expected[feature], code, value):
+                    record_unsampled(coding, feature, value)
         words[row, word] = packed
 
 

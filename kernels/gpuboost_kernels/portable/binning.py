@@ -9,7 +9,7 @@ from gpuboost_kernels.portable.layout import CODES, MISSING
 from gpuboost_kernels.portable.team import Team, barrier, fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar
 
-TREE_DEPTH = 8  # CODES is 2 ** TREE_DEPTH
+GROUP = 16  # a search picks one of this many groups of thresholds, then one of this many in the group
 FEATURE_ALIGNMENT = 32  # a tile begins at a multiple of this, and ends at one or at the last feature
 UNSAMPLED_SLOTS = 2 * CODES
 VACANT = -1  # the bits of a NaN, which is never recorded
@@ -30,7 +30,7 @@ class Tile(NamedTuple):
 class Coding(NamedTuple):
     """The edges of every feature, and a watch for values that its sample missed."""
 
-    thresholds: Array  # (features, CODES): a binary search tree, with the children of i at 2i and 2i + 1
+    thresholds: Array  # (features, GROUP + CODES): the last of each group, then all; padded with infinity
     watched: Array  # int32 (features,): each bin of the feature should hold one value
     expected: Array  # (features, CODES): that value, by code; no rows if nothing is watched
     unsampled: Array  # int64 (features, UNSAMPLED_SLOTS): a hash set of the other values' float64 bits
@@ -46,21 +46,25 @@ class Cuts(NamedTuple):
 BIN_COUNT, IS_EXHAUSTIVE, FAILED_TRIALS = range(3)
 
 
-def descend(thresholds: Array, node: Scalar, value: Scalar) -> Scalar:
-    """One of the `TREE_DEPTH` steps from the root, which is node 1."""
-    return np.uint32(np.uint32(node + node) + np.uint32(thresholds[node] < value))
+def coder(count_below: Function) -> Function:
+    """Returns `code_of(thresholds, value)`, built on one device's search of a group."""
+
+    def code_of(thresholds: Array, value: Scalar) -> Scalar:
+        first = GROUP * count_below(thresholds, 0, value)
+        code = 1 + first + count_below(thresholds, GROUP + first, value)
+        return np.uint8(code if value == value else MISSING)
+
+    return code_of
 
 
-def code_at(leaf: Scalar, value: Scalar) -> Scalar:
-    return np.uint8(leaf - (CODES - 1)) if value == value else np.uint8(MISSING)
+def is_unsampled(expected: Array, code: Scalar, value: Scalar) -> Scalar:
+    return (code != MISSING) & (expected[code] != value)
 
 
-def watcher(compare_and_swap: Function) -> Function:
-    """Returns `watch(coding, feature, code, value)`, built on one device's atomic operation."""
+def recorder(compare_and_swap: Function) -> Function:
+    """Returns `record_unsampled(coding, feature, value)`, built on one device's atomic operation."""
 
-    def watch(coding: Coding, feature: int, code: Scalar, value: Scalar) -> None:
-        if code == MISSING or coding.expected[feature, code] == value:
-            return
+    def record_unsampled(coding: Coding, feature: int, value: Scalar) -> None:
         slots = coding.unsampled[feature]
         bits = np.float64(np.float64(value) + 0.0).view(np.int64)  # adding 0 turns -0 into 0
         home = np.int64(mix(0, bits))
@@ -70,7 +74,7 @@ def watcher(compare_and_swap: Function) -> Function:
                 return
         coding.watched[feature] = 0  # it has more values than there are codes
 
-    return watch
+    return record_unsampled
 
 
 def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
