@@ -117,6 +117,13 @@ def test_long_chunked_columns_are_sampled_and_counted_in_pieces(device, monkeypa
     )
 
 
+def test_a_chunked_polars_frame_is_read_where_it_is():
+    halves = [pl.DataFrame(NUMBERS[:100]), pl.DataFrame(NUMBERS[100:])]
+    frame = pl.concat(halves, rechunk=False)
+    np.testing.assert_array_equal(*(codes_of(Dataset(X, device="cpu")) for X in (frame, NUMBERS)))
+    assert frame.n_chunks("all") == [2, 2, 2]
+
+
 COLOURS = ["red", "blue", None, "green", "red", "nan"]
 WORDS = {
     "objects": lambda words: pd.Series(words, dtype=object),
@@ -270,6 +277,8 @@ def test_a_device_array_does_not_visit_the_host(cuda, monkeypatch):
         (np.array([[1, {}]], object), TypeError, "column 1.*argument must be .* string.* number"),
         (pa.table({"a": [[1]]}), TypeError, "'a'.*list"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "more than one column named 'a'"),
+        (pl.DataFrame({"a": [object()]}), TypeError, "'a'"),
+        (pl.LazyFrame({"a": [1]}), TypeError, "eager"),
         (scipy.sparse.csr_array(np.eye(2)), TypeError, "sparse"),
     ],
 )

@@ -24,7 +24,7 @@ class ArrowColumn(Column):
     @property
     def is_categorical(self) -> bool:
         kind = self._values.type
-        return pa.types.is_dictionary(kind) or _is_text(kind)
+        return pa.types.is_dictionary(kind) or kind in TEXT or kind in VIEWS
 
     def numbers(self, rows: Rows) -> Array:
         if isinstance(rows, slice):
@@ -42,10 +42,15 @@ class ArrowColumn(Column):
 
 
 def arrow_column(values: Any) -> Column:
-    values = values if isinstance(values, pa.ChunkedArray) else pa.array(values)
-    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    """From an array that PyArrow can convert, or anything that exports an Arrow stream of one column."""
+    if not hasattr(values, "__arrow_c_stream__"):
+        values = pa.array(values)
+    if not isinstance(values, pa.ChunkedArray):
+        values = pa.chunked_array(values)
     kind = values.type
-    if pa.types.is_nested(kind) or pa.types.is_interval(kind) or isinstance(kind, pa.BaseExtensionType):
+    # Polars exports Python objects as their addresses, in fixed-size binary.
+    is_opaque = type(kind) is pa.FixedSizeBinaryType or isinstance(kind, pa.BaseExtensionType)
+    if is_opaque or pa.types.is_nested(kind) or pa.types.is_interval(kind):
         raise TypeError(f"values of type {kind} are not supported")
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
     if is_number and values.num_chunks == 1 and not values.null_count:
@@ -63,10 +68,6 @@ def factorize(values: np.ndarray | pa.ChunkedArray) -> tuple[np.ndarray, list[Le
     entries = encoded.dictionary.take(used)
     listed = _numbers(entries).tolist() if pa.types.is_temporal(entries.type) else entries.to_pylist()
     return places, [None, *map(plain, listed)]
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in TEXT or kind in VIEWS or type(kind) is pa.FixedSizeBinaryType
 
 
 def _without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:

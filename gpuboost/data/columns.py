@@ -138,7 +138,7 @@ def pandas_column(series: Any) -> Column:
         return array_column(np.asarray(series))
     from gpuboost.data.arrow_columns import arrow_column
 
-    return arrow_column(series)
+    return arrow_column(series.array)
 
 
 def _category(value: Any) -> Level | None:

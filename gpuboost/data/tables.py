@@ -83,7 +83,7 @@ def open_table(X: Any, backend: Backend, wanted: list[str] | None = None) -> Tab
         raise TypeError("X is a sparse matrix, and sparse input is not supported: pass X.toarray()")
     if pandas is not None and isinstance(X, pandas.DataFrame):
         return _from_pandas(X, wanted)
-    if hasattr(X, "columns") or hasattr(X, "column_names"):
+    if hasattr(type(X), "columns"):
         return _from_arrow(X, wanted)
     return _from_array(*as_array(X, "X", backend))
 
@@ -120,14 +120,17 @@ def _from_arrow(frame: Any, wanted: list[str] | None) -> Table:
 
     from gpuboost.data.arrow_columns import arrow_column
 
-    if not hasattr(frame, "__arrow_c_stream__"):
+    if isinstance(frame, pyarrow.Table | pyarrow.RecordBatch):
+        names, columns = frame.column_names, frame.columns
+    elif hasattr(frame, "get_columns"):  # Polars copies a chunked frame that it exports whole
+        names, columns = frame.columns, frame.get_columns()
+    else:
         import narwhals
 
-        frame = narwhals.from_native(frame, eager_only=True).to_arrow()
-    table = frame if isinstance(frame, pyarrow.Table) else pyarrow.table(frame)
-    if (positions := _positions(table.column_names, wanted)) is not None:
-        table = table.select(positions)
-    return _from_columns(table.column_names, len(table), table.columns, arrow_column)
+        return _from_arrow(narwhals.from_native(frame, eager_only=True).to_arrow(), wanted)
+    if (positions := _positions(names, wanted)) is not None:
+        names, columns = wanted, [columns[position] for position in positions]
+    return _from_columns(names, len(frame), columns, arrow_column)
 
 
 def _from_columns(
