@@ -21,6 +21,7 @@ from gpuboost_kernels.steps import Array
 class Labelled(NamedTuple):
     dataset: Dataset
     targets: Array  # numeric (rows, columns); classes are numbered from 0
+    weights: Array | None  # positive; the dataset's own, unless classes are weighted too
 
 
 def train(
@@ -28,6 +29,8 @@ def train(
 ) -> tuple[Model, History]:
     schema, units = data.dataset.schema, loss.units(data.targets)
     examples, *others = (Examples(backend, *each, loss.outputs, units) for each in (data, *eval_sets))
+    for each in (examples, *others):
+        loss.check(each)
     start = np.asarray(loss.start(examples), np.float32)
     backend.run([add_start(backend, start, each.rows.scores) for each in (examples, *others)])
 
@@ -43,4 +46,4 @@ def train(
 
     if params["early_stopping_rounds"] and monitor.history.best_round is not None:
         trees = trees.first((monitor.history.best_round + 1) * len(journal.shelf.starts))
-    return Model(schema, loss, units, start, trees), monitor.history
+    return Model(schema, loss, units, start, trees, data.dataset.base_margin is not None), monitor.history

@@ -22,7 +22,7 @@ from gpuboost.model.model import Model
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
-Encoder = Callable[[Dataset], Array]  # gives a dataset's numeric targets, (rows, columns)
+Encoder = Callable[[Dataset], Labelled]
 
 
 @dataclass_transform(kw_only_default=True)
@@ -65,14 +65,23 @@ class Estimator(BaseEstimator):
 
     # Fitting
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        eval_set: Any = None,
+        base_margin: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Fits on a table and its labels, or on a `Dataset`.
 
         `eval_set` is a list of `(X, y)` pairs or of `Dataset`s, measured after every round.
         """
-        return self._fit(X, eval_set, y=y, sample_weight=sample_weight)
+        return self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin)
 
-    def _fit(self, table: Any, eval_set: Any, **columns: Any) -> Self:
+    def _fit(self, table: Any, eval_set: Any, groups: Any, **columns: Any) -> Self:
         given = self.get_params(deep=False)
         check_values(given)
         inherited = isinstance(table, Dataset) and self.device == "auto"
@@ -93,7 +102,7 @@ class Estimator(BaseEstimator):
         loss, encode, classes = self._problem(given, dataset, backend)
         metric_names(self.eval_metric, loss)
         params = defaults.resolved(given) | {"max_bin": dataset.max_bin}
-        data, *others = (Labelled(each, encode(each)) for each in (dataset, *eval_sets))
+        data, *others = map(encode, (dataset, *eval_sets))
         model, history = train(backend, params, loss, data, others)
         return {
             "model": model,
@@ -129,6 +138,11 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 "a Dataset in eval_set must be binned as the training one: pass that as reference="
             )
+        for name in ("base_margin", "qid", "event"):
+            if (getattr(item, name) is None) != (getattr(training, name) is None):
+                raise ValueError(
+                    f"{name} must be given for both training and eval_set (as a Dataset), or neither"
+                )
         return _usable(item, backend, "eval_set")
 
     def _adopt(
@@ -151,15 +165,15 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return backend_for(self.device, self.n_jobs)
 
-    def _predict(self, table: Any, raw: bool = False) -> Array:
+    def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
         """A single column comes back as a vector."""
         backend = self._backend()
-        result = self.model_.predict(table, backend, raw)
+        result = self.model_.predict(table, backend, base_margin, raw)
         return result[:, 0] if result.shape[1] == 1 else result
 
-    def predict_raw(self, X: Any) -> Array:
+    def predict_raw(self, X: Any, *, base_margin: Any = None) -> Array:
         """Scores before the link: (rows,), or (rows, outputs)."""
-        return self._predict(X, raw=True)
+        return self._predict(X, base_margin, raw=True)
 
     def save(self, path: FilePath) -> None:
         """Writes the fitted estimator to one file, for `gpuboost.load`. A failure leaves an old file whole."""

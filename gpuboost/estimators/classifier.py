@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
+from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
 from gpuboost.estimators.labels import class_numbers, find_classes, labels_of
-from gpuboost.losses import classification_loss
+from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
@@ -28,20 +29,21 @@ class GPUBoostClassifier(ClassifierMixin, GradientBoosting):
     ) -> tuple[Loss, Encoder, np.ndarray]:
         classes = find_classes(_labels(dataset), backend.xp)
 
-        def encode(each: Dataset) -> Array:
-            return class_numbers(each, _labels(each), classes, backend.xp)[:, None]
+        def encode(each: Dataset) -> Labelled:
+            numbers = class_numbers(each, _labels(each), classes, backend.xp)
+            return Labelled(each, numbers[:, None], each.sample_weight)
 
-        return classification_loss(params, len(classes)), encode, classes
+        return loss_for("classification", params, len(classes)), encode, classes
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows, classes), in the order of `classes_`."""
-        return self._predict(X)[:, : len(self.classes_)]
+        return self._predict(X, base_margin)[:, : len(self.classes_)]
 
-    def decision_function(self, X: Any) -> Array:
-        return self.predict_raw(X)
+    def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:
+        return self.predict_raw(X, base_margin=base_margin)
 
-    def predict(self, X: Any) -> Array:
-        scores = self.predict_raw(X)
+    def predict(self, X: Any, *, base_margin: Any = None) -> Array:
+        scores = self.predict_raw(X, base_margin=base_margin)
         numbers = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
         return labels_of(numbers, self.classes_, self._backend().xp)
 

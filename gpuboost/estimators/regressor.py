@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
-from gpuboost.losses import regression_loss
+from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
@@ -24,10 +25,14 @@ class GPUBoostRegressor(RegressorMixin, GradientBoosting):
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
     ) -> tuple[Loss, Encoder, None]:
         columns = dataset.y.size // len(dataset)
-        return regression_loss(params, columns), lambda each: numeric_targets(each, columns), None
+        return (
+            loss_for("regression", params, columns),
+            lambda each: Labelled(each, numeric_targets(each, columns), each.sample_weight),
+            None,
+        )
 
-    def predict(self, X: Any) -> Array:
-        return self._predict(X)
+    def predict(self, X: Any, *, base_margin: Any = None) -> Array:
+        return self._predict(X, base_margin)
 
 
 def numeric_targets(dataset: Dataset, columns: int) -> Array:

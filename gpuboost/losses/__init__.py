@@ -1,23 +1,19 @@
-"""Losses, by the names that `objective` takes."""
+"""Losses. Every module here is imported, so a new one needs no other edit."""
 
+import importlib
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from gpuboost.losses.base import Loss
-from gpuboost.losses.log_loss import BinaryLogLoss, SoftmaxLogLoss
-from gpuboost.losses.squared_error import SquaredError
+from gpuboost.losses.base import OBJECTIVES, Loss
+
+for module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{module.name}")
 
 
-def classification_loss(params: Mapping[str, Any], classes: int) -> Loss:
-    _require(params["objective"], ["log_loss"])
-    return SoftmaxLogLoss(outputs=classes) if classes > 2 else BinaryLogLoss()
-
-
-def regression_loss(params: Mapping[str, Any], columns: int) -> Loss:
-    _require(params["objective"], ["squared_error"])
-    return SquaredError(outputs=columns)
-
-
-def _require(objective: object, names: list[str]) -> None:
-    if objective not in names:
-        raise ValueError(f"objective must be one of {', '.join(map(repr, names))}, not {objective!r}")
+def loss_for(task: str, params: Mapping[str, Any], size: int) -> Loss:
+    """`size` is the number of classes or of target columns."""
+    name, known = params["objective"], OBJECTIVES[task]
+    if name not in known:
+        raise ValueError(f"objective must be one of {', '.join(map(repr, known))}, not {name!r}")
+    return known[name][0](params, size)

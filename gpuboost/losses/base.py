@@ -1,6 +1,7 @@
 """What a loss is. A new one is a subclass in one file, and runs on both devices."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +12,19 @@ from gpuboost.losses.examples import Examples, Rows, Units
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
 KINDS: dict[str, type["Loss"]] = {}  # by class name, which is how a model file names its loss
+
+Builder = Callable[[Mapping[str, Any], int], "Loss"]  # from the parameters, and the classes or target columns
+OBJECTIVES: dict[str, dict[str, tuple[Builder, tuple[str, ...]]]] = {}  # by task and then by name
+
+
+def objective(task: str, name: str, *parameters: str) -> Callable[[Builder], Builder]:
+    """Makes a builder the meaning of `objective=name`. It reads the estimator `parameters` named here."""
+
+    def register(builder: Builder) -> Builder:
+        OBJECTIVES.setdefault(task, {})[name] = builder, parameters
+        return builder
+
+    return register
 
 
 class PerRow(NamedTuple):
@@ -53,6 +67,9 @@ class Loss(ABC):
         """How the targets may be shifted and scaled without changing the problem."""
         return Units()
 
+    def check(self, examples: Examples) -> None:  # noqa: B027
+        """Refuses targets that the loss is not defined for, naming the first row."""
+
     @abstractmethod
     def derivatives(self, examples: Examples) -> PerRow:
         """The item gives the float32 (gradient, Hessian) of one score, before the row's weight."""
@@ -60,6 +77,10 @@ class Loss(ABC):
     @abstractmethod
     def start(self, examples: Examples) -> np.ndarray:
         """The best constant score for each output. The same bits on any machine: no `np.log` here."""
+
+    def line_search(self, examples: Examples) -> Any:
+        """A `boosting.line_search.LineSearch`, if leaves are found by one and not by a Newton step."""
+        return None
 
     def link(self) -> tuple[Function, int]:
         """A function like `unscaled` that turns a row's scores into predictions, and how many."""

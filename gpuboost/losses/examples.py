@@ -54,7 +54,15 @@ class Units:
 class Examples:
     """`targets` is numeric, (rows, columns), on the host or the device. The scores start at the offsets."""
 
-    def __init__(self, backend: Any, dataset: Dataset, targets: Array, outputs: int, units: Units) -> None:
+    def __init__(
+        self,
+        backend: Any,
+        dataset: Dataset,
+        targets: Array,
+        weights: Array | None,
+        outputs: int,
+        units: Units,
+    ) -> None:
         self.backend, self.dataset, self.units, self.count = backend, dataset, units, len(dataset)
         xp, columns = backend.xp, targets.shape[1]
         scaled = xp.empty((columns, self.count), F)
@@ -64,8 +72,10 @@ class Examples:
         )
         self.rows = Rows(scaled, xp.empty(0, F), xp.zeros((outputs, self.count), F))
         self.total_weight = float(self.count)
-        if dataset.sample_weight is not None:
-            self._weigh(floats(backend, dataset.sample_weight))
+        if weights is not None:
+            self._weigh(floats(backend, weights))
+        if dataset.base_margin is not None:
+            set_offsets(backend, dataset.base_margin, units, self.rows.scores)
 
     def _weigh(self, weights: Array) -> None:
         """Only ratios of weights matter, so they are taken in float64 before anything is rounded."""
@@ -92,6 +102,17 @@ class Examples:
 def floats(backend: Any, values: Array) -> Array:
     """The values as float64 on the device."""
     return backend.to_device(values).astype(np.float64, copy=False)
+
+
+def set_offsets(backend: Any, base_margin: Array, units: Units, scores: Array) -> None:
+    """Makes `scores` (outputs, rows) the user's offsets, (rows,) or (rows, outputs), in training units."""
+    outputs, count = scores.shape
+    if base_margin.shape not in [(count, outputs), (count,) if outputs == 1 else None]:
+        raise ValueError(
+            f"base_margin has the shape {base_margin.shape}, but there are {outputs} scores per row"
+        )
+    offsets, shifts = floats(backend, base_margin.reshape(count, outputs)), backend.xp.zeros(outputs)
+    backend.run(backend.map(_scale, (count, outputs), offsets, shifts, units.scale, scores))
 
 
 def _scale(row: int, column: int, values: Array, shifts: Array, scale: float, out: Array) -> None:

@@ -1,10 +1,12 @@
 """Log loss: one log-odds score for two classes, and one softmax score per class for more."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpuboost.losses.base import Loss, PerRow, elementwise
+from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples, Rows
 from gpuboost_kernels.portable.maths import F, exp, larger, log
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
@@ -92,3 +94,8 @@ class SoftmaxLogLoss(Loss):
 
     def link(self) -> tuple[Function, int]:
         return class_probabilities, self.outputs
+
+
+@objective("classification", "log_loss")
+def build(params: Mapping[str, Any], classes: int) -> Loss:
+    return SoftmaxLogLoss(outputs=classes) if classes > 2 else BinaryLogLoss()

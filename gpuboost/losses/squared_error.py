@@ -1,10 +1,12 @@
 """Least squares: (score - target)^2 / 2."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpuboost.losses.base import Loss, PerRow, elementwise
+from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples, Units
 from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array, Scalar
@@ -26,3 +28,8 @@ class SquaredError(Loss):
 
     def start(self, examples: Examples) -> np.ndarray:
         return examples.mean_targets()
+
+
+@objective("regression", "squared_error")
+def build(params: Mapping[str, Any], columns: int) -> Loss:
+    return SquaredError(outputs=columns)

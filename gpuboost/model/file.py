@@ -96,7 +96,7 @@ def model_state(model: Model) -> tuple[dict[str, Any], Arrays]:
     schema, schema_arrays = model.schema.to_state()
     loss = {"kind": type(model.loss).__name__, **asdict(model.loss)}
     arrays = {"start": model.start, "sizes": model.trees.sizes, **model.trees.forest._asdict()}
-    document = {"schema": schema, "loss": loss, "units": asdict(model.units)}
+    document = {"schema": schema, "loss": loss, "units": asdict(model.units), "offsets": model.needs_offsets}
     return document, arrays | prefixed("schema", schema_arrays)
 
 
@@ -106,7 +106,7 @@ def model_from_state(document: dict[str, Any], arrays: Arrays) -> Model:
     loss, units = KINDS[fields.pop("kind")](**fields), Units(**_with_tuples(document["units"]))
     trees = Trees(Forest(*(arrays[name] for name in Forest._fields)), arrays["sizes"])
     trees.validate(schema.n_features)
-    model = Model(schema, loss, units, arrays["start"], trees)
+    model = Model(schema, loss, units, arrays["start"], trees, document["offsets"])
     if model.start.dtype != np.float32 or model.start.shape != units.shifts(loss.outputs).shape:
         raise ValueError("the start scores do not match the loss")
     if trees.forest.values.shape[1] not in (1, loss.outputs) or len(trees) % model.trees_per_round:

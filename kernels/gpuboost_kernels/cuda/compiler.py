@@ -61,6 +61,8 @@ def _lower(kernel: Function, signature: Hashable, threads: int) -> Any:
             launch_bounds=(threads, RESIDENT_THREADS // threads),
         )
     library._nvvm_options["fma"] = False  # a fused multiply-add rounds once, the CPU twice
+    # A function that is reached along two ways is listed twice, and its shared arrays would clash.
+    library._llvm_strs = [str(module) for module in {id(each): each for each in library.modules}.values()]
     return library
 
 

@@ -55,10 +55,9 @@ def _subtract(cells: Array, sibling: Array) -> None:
     cuda.syncwarp(WHOLE_WARP)
 
 
-def _rank_categories(cells: Array, width: int, planes: int, terms: Terms) -> Array:
-    """The feature's codes in sorted order, the missing one first."""
+def _rank_categories(cells: Array, width: int, planes: int, terms: Terms, ranked: Array) -> None:
+    """Sorts the feature's codes into `ranked`, the missing one first."""
     keys = cuda.shared.array(WARP_CODES, np.float64)[cuda.threadIdx.x >> 5]
-    ranked = cuda.shared.array(WARP_CODES, np.uint8)[cuda.threadIdx.x >> 5]
     cuda.syncwarp(WHOLE_WARP)
     for code in range(_lane(), width, WARP):
         keys[code] = -np.inf if code == MISSING else category_key(cells, code, planes, terms)
@@ -69,7 +68,6 @@ def _rank_categories(cells: Array, width: int, planes: int, terms: Terms) -> Arr
             rank += precedes(keys[other], other, key, code)
         ranked[rank - 1] = code
     cuda.syncwarp(WHOLE_WARP)
-    return ranked
 
 
 @cache
@@ -77,8 +75,8 @@ def scan_kernel(search: Search) -> Function:
     planes, sets, split_score = search.planes, search.sets, split_scorer(search)
     column = (planes, 1)
 
-    def cells_of(histogram: Array, feature: Record) -> Array:
-        return histogram[feature.offset * planes : (feature.offset + feature.width) * planes]
+    def cells_of(feature: Record) -> slice:
+        return slice(feature.offset * planes, (feature.offset + feature.width) * planes)
 
     def sum_left(cells: Array, terms: Terms, rule: Scalar, out: Array) -> None:
         """Gives every lane the sums over the codes that the rule sends left."""
@@ -99,7 +97,8 @@ def scan_kernel(search: Search) -> Function:
         missing, nothing = cuda.local.array(planes, np.int64), cuda.local.array(planes, np.int64)
         is_set, width, direction = sets and feature.is_set != 0, np.int64(feature.width), feature.direction
         if sets:
-            ranked = _rank_categories(cells, width if is_set else 0, planes, terms)
+            ranked = cuda.shared.array(WARP_CODES, np.uint8)[cuda.threadIdx.x >> 5]
+            _rank_categories(cells, width if is_set else 0, planes, terms, ranked)
         for plane in range(planes):
             carried[plane], missing[plane], nothing[plane] = 0, cells[plane], 0
         best, best_rule = NO_SPLIT, LEAF_RULE
@@ -160,11 +159,10 @@ def scan_kernel(search: Search) -> Function:
             best, best_rule, number = NO_SPLIT, LEAF_RULE, cuda.blockIdx.x * WARPS + warp
             while number < len(features):
                 feature, rank = features[number], place_in_tree(settings, tree, number, len(features))
-                cells = cells_of(histogram, feature)
+                cells = histogram[cells_of(feature)]
                 if rank >= 0 and node.derived:
-                    _subtract(
-                        cells, cells_of(growth.histograms[at, nodes[tree.fresh + (place ^ 1)].slot], feature)
-                    )
+                    sibling = growth.histograms[at, nodes[tree.fresh + (place ^ 1)].slot]
+                    _subtract(cells, sibling[cells_of(feature)])
                 if index == ROOT:
                     sum_left(cells, terms, LEAF_RULE, sums)
                     for plane in range(planes):
@@ -188,7 +186,7 @@ def scan_kernel(search: Search) -> Function:
             if cuda.threadIdx.x == 0:
                 candidate.gain = top
             if top > NO_SPLIT and best == top and best_rule == top_rule:
-                report(cells_of(histogram, features[feature_of(top_rule)]), sums, terms, top_rule, candidate)
+                report(histogram[cells_of(features[feature_of(top_rule)])], sums, terms, top_rule, candidate)
             cuda.syncthreads()
 
     return scan
