@@ -3,10 +3,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+
 from gpuboost_kernels.portable import exact_sum, maths
 from gpuboost_kernels.portable.fixed_point import exponent_of, scale_for
 from gpuboost_kernels.portable.hashing import shuffled, uniform
-from gpuboost_kernels.portable.team import prefix_sum
+from gpuboost_kernels.portable.team import fetch_add, prefix_sum
 from gpuboost_kernels.sources import Translator
 from gpuboost_kernels.steps import OnHost, Repeat
 
@@ -68,6 +69,17 @@ def test_scale_ignores_outliers_until_the_total_would_overflow(backend):
     assert backend.to_host(counts)[:, 1, :2].tolist() == [[5000, 5000]] * 3
     assert scales[0] == scales[1] == 2**23
     assert 2**59 < values[2].sum(dtype=float) * scales[2] < 2**62
+
+
+def add_to_slot(index, table, slots):
+    fetch_add(table, slots[index], index)
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_scatter_adds_each_time_it_runs(backend, size):
+    slots, table = np.random.default_rng(0).integers(size, size=20_000), backend.xp.zeros(size, np.int64)
+    backend.record(backend.scatter(add_to_slot, len(slots), table, backend.to_device(slots)))(2)
+    np.testing.assert_array_equal(backend.to_host(table), 2 * np.bincount(slots, np.arange(len(slots)), size))
 
 
 def offsets_of(team, sizes, count):

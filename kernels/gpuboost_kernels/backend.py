@@ -72,6 +72,23 @@ class Backend(ABC):
     def team(self, work: Function, teams: int, *args: Any) -> Launch:
         """Calls `work(Team, *args)` on every lane of each team (see `portable.team`)."""
 
+    def scatter(self, item: Function, count: int, table: Array, *args: Any) -> Steps:
+        """Calls `item(i, table, *args)`, which adds into the 1-D int64 `table` with `fetch_add`.
+
+        Threads add into copies of the table, so they seldom contend, and `fetch_add`'s result is void.
+        """
+        copies = self._table_copies(count, len(table))
+        if copies == 1:
+            return self._scatter(item, count, table[None], args)
+        tables = self.xp.zeros((copies, len(table)), np.int64)
+        return self._scatter(item, count, tables, args), self.map(_merge, len(table), tables, table)
+
+    @abstractmethod
+    def _table_copies(self, count: int, size: int) -> int: ...
+
+    @abstractmethod
+    def _scatter(self, item: Function, count: int, tables: Array, args: tuple[Any, ...]) -> Launch: ...
+
     def clear(self, array: Array) -> Launch:
         return self.map(_clear, array.size, array.reshape(-1))
 
@@ -168,3 +185,12 @@ def blocks_for(count: int, per_block: int, most: int) -> int:
 
 def _clear(index: int, array: Array) -> None:
     array[index] = 0
+
+
+def _merge(index: int, tables: Array, table: Array) -> None:
+    total = table[index]
+    for copy in range(len(tables)):
+        total += tables[copy, index]
+    table[index] = total
+    for copy in range(len(tables)):
+        tables[copy, index] = 0

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
-from gpuboost_kernels.cpu import lifting
-from gpuboost_kernels.cpu import histogram, partition, prediction, splitting
+from gpuboost_kernels.cpu import histogram, lifting, partition, prediction, splitting
 from gpuboost_kernels.cpu.binning import binning_kernel
 from gpuboost_kernels.cpu.program import NativeProgram
 from gpuboost_kernels.portable.binning import Coding, Tile
@@ -55,6 +54,12 @@ class CpuBackend(Backend):
     def bin_values(self, tile: Tile, coding: Coding, bins: Bins) -> Launch:
         kernel = binning_kernel(tile.values.dtype.type)
         return Launch(kernel, self.tasks(tile.rows * tile.features // 8), (tile, coding, bins))
+
+    def _table_copies(self, count: int, size: int) -> int:
+        return blocks_for(count, max(ITEMS_PER_TASK, 4 * size), self.threads)
+
+    def _scatter(self, item: Function, count: int, tables: Array, args: tuple[Any, ...]) -> Launch:
+        return Launch(lifting.scatter_kernel(item), (len(tables),), (count, tables, args))
 
     def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
         """Waves cost little here, so speculation is kept just wide enough to occupy the threads."""

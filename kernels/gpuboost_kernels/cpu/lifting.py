@@ -1,4 +1,4 @@
-"""Loops that lift a portable function over items: the CPU's `map`, `sum`, `tally` and `team`."""
+"""Loops that lift a portable function over items: the CPU's `map`, `sum`, `tally`, `scatter` and `team`."""
 
 from functools import cache
 from typing import Any
@@ -72,6 +72,16 @@ def tally_kernel(item: Function) -> Function:
             _publish(own, counts[lane])
 
     return tally_items
+
+
+@cache
+def scatter_kernel(item: Function) -> Function:
+    def scatter_items(task: Task, count: int, tables: Array, args: Any) -> None:
+        first, last = span(task, count)
+        for index in indices(first, last):
+            item(index, tables[task.number], *args)
+
+    return scatter_items
 
 
 @cache

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
-from gpuboost_kernels.cuda import lifting
-from gpuboost_kernels.cuda import histogram, partition, prediction, scan
+from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
@@ -19,6 +18,8 @@ TEAM_THREADS = 512
 BLOCKS_PER_MULTIPROCESSOR = 8
 MAX_GRID_HEIGHT = 65535
 HISTOGRAM_BYTES = 2 << 30
+SCATTER_CELLS = 1 << 16  # enough addresses for global atomics not to queue
+MOST_TABLE_COPIES = 128
 MOST_TREES = 128  # in one wave
 MOST_FEATURE_BLOCKS = 32  # one lane of the planner compares a node's candidates
 
@@ -64,6 +65,12 @@ class CudaBackend(Backend):
         grid = self.grid(down, min(across, MAX_GRID_HEIGHT), per_block=1)
         args = tile, coding, bins.rows.view(np.uint32), bins.columns
         return Launch(binning_kernel(tile.values.dtype.type), grid, args, BINNING_THREADS)
+
+    def _table_copies(self, count: int, size: int) -> int:
+        return blocks_for(SCATTER_CELLS, max(size, 1), MOST_TABLE_COPIES)
+
+    def _scatter(self, item: Function, count: int, tables: Array, args: tuple[Any, ...]) -> Launch:
+        return Launch(lifting.scatter_kernel(item), self.grid(count), (count, tables, args), THREADS)
 
     def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
         budget = min(HISTOGRAM_BYTES, self.device.free_bytes() // 4)

@@ -1,4 +1,4 @@
-"""Kernels that lift a portable function over items: the GPU's `map`, `sum`, `tally` and `team`."""
+"""Kernels that lift a portable function over items: the GPU's `map`, `sum`, `tally`, `scatter` and `team`."""
 
 from functools import cache
 from typing import Any
@@ -70,6 +70,16 @@ def tally_kernel(item: Function) -> Function:
                 )
 
     return tally_items
+
+
+@cache
+def scatter_kernel(item: Function) -> Function:
+    def scatter_items(count: int, tables: Array, args: Any) -> None:
+        table = tables[np.uint32(cuda.threadIdx.x) % np.uint32(len(tables))]
+        for index in grid_range(count):
+            item(index, table, *args)
+
+    return scatter_items
 
 
 @cache
