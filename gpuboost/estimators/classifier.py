@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,42 +11,71 @@ from sklearn.exceptions import DataConversionWarning
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
-from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
-from gpuboost.estimators.labels import class_numbers, find_classes, labels_of
+from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
+from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import floats
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 
-@estimator
-class GPUBoostClassifier(ClassifierMixin, GradientBoosting):
-    """Gradient-boosted trees for two or more classes. See docs/parameters.md."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class Classification(ClassifierMixin, Estimator):
+    """Labels in and out, for any estimator whose loss links scores to class probabilities."""
 
-    objective: Any = "log_loss"
+    class_weight: Any = None
+
+    def _loss(self, params: Mapping[str, Any], classes: int) -> Loss:
+        raise NotImplementedError
 
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
     ) -> tuple[Loss, Encoder, np.ndarray]:
         classes = find_classes(_labels(dataset), backend.xp)
 
-        def encode(each: Dataset) -> Labelled:
-            numbers = class_numbers(each, _labels(each), classes, backend.xp)
-            return Labelled(each, numbers[:, None], each.sample_weight)
+        def numbers_of(each: Dataset) -> Array:
+            return class_numbers(each, _labels(each), classes, backend.xp)
 
-        return loss_for("classification", params, len(classes)), encode, classes
+        factors = None
+        if self.class_weight is not None:
+            factors = class_weights(self.class_weight, classes, numbers_of(dataset), dataset.sample_weight)
+
+        def encode(each: Dataset) -> Labelled:
+            numbers, weights = numbers_of(each), each.sample_weight
+            if factors is not None:
+                by_class = backend.to_device(factors)[backend.to_device(numbers)]
+                weights = by_class if weights is None else by_class * floats(backend, weights)
+            return Labelled(each, numbers[:, None], weights)
+
+        return self._loss(params, len(classes)), encode, classes
+
+    def _labels_from(self, scores: Array) -> Array:
+        numbers = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
+        return labels_of(numbers, self.classes_, self._backend().xp)
+
+    def _probabilities_from(self, linked: Array) -> Array:
+        return linked[:, : len(self.classes_)]
+
+    def predict(self, X: Any, *, base_margin: Any = None) -> Array:
+        return self._labels_from(self.predict_raw(X, base_margin=base_margin))
 
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows, classes), in the order of `classes_`."""
-        return self._predict(X, base_margin)[:, : len(self.classes_)]
+        return self._probabilities_from(self._predict(X, base_margin))
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:
         return self.predict_raw(X, base_margin=base_margin)
 
-    def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        scores = self.predict_raw(X, base_margin=base_margin)
-        numbers = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
-        return labels_of(numbers, self.classes_, self._backend().xp)
+
+@estimator
+class GPUBoostClassifier(Classification, GradientBoosting):
+    """Gradient-boosted trees for two or more classes. See docs/parameters.md."""
+
+    objective: Any = "log_loss"
+
+    def _loss(self, params: Mapping[str, Any], classes: int) -> Loss:
+        return loss_for("classification", params, classes)
 
 
 def _labels(dataset: Dataset) -> Array:

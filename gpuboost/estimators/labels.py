@@ -1,10 +1,14 @@
 """Class labels of any type, to class numbers and back."""
 
+import math
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gpuboost.data import Dataset
+from gpuboost.losses.examples import on_host
 from gpuboost_kernels.steps import Array
 
 MOST_CLASSES = 65535
@@ -23,7 +27,7 @@ def find_classes(labels: Array, xp: Any) -> np.ndarray:
             classes = _library(labels, xp).unique(labels)
     except TypeError as error:
         raise ValueError(f"Unknown label type: y mixes labels that cannot be ordered ({error})") from None
-    classes = classes if isinstance(classes, np.ndarray) else classes.get()
+    classes = on_host(classes)
     for label in classes.tolist():
         if isinstance(label, float) and label != int(label):
             raise ValueError(f"Unknown label type: y is continuous (it has {label}); use a regressor")
@@ -56,3 +60,23 @@ def labels_of(numbers: Array, classes: np.ndarray, xp: Any) -> Array:
     if isinstance(numbers, np.ndarray):
         return classes[numbers]
     return xp.asarray(classes)[numbers] if classes.dtype.kind in "biuf" else classes[numbers.get()]
+
+
+def class_weights(chosen: Any, classes: np.ndarray, numbers: Array, weights: Array | None) -> np.ndarray:
+    """What `class_weight` multiplies each class's rows by. "balanced" gives all classes one total."""
+    if isinstance(chosen, str) and chosen == "balanced":
+        totals = np.bincount(on_host(numbers), None if weights is None else on_host(weights))
+        return totals.min() / totals
+    if not isinstance(chosen, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict by label, not {chosen!r}")
+    labels = classes.tolist()
+    for label, weight in chosen.items():
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise ValueError(f"class_weight must hold numbers of at least 0, but {label!r} has {weight!r}")
+        # A fold may lack a class. That is a mistake only if it leaves another without a weight.
+        if label not in labels and not chosen.keys() >= set(labels):
+            raise ValueError(f"class_weight has the label {label!r}, which y does not have")
+    factors = np.array([chosen.get(label, 1) for label in labels], np.float64)
+    if not factors.any():
+        raise ValueError("class_weight is zero for every class: some weight must be positive")
+    return factors

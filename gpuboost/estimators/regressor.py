@@ -20,6 +20,8 @@ class GPUBoostRegressor(RegressorMixin, GradientBoosting):
     """Gradient-boosted trees for one or more numeric targets. See docs/parameters.md."""
 
     objective: Any = "squared_error"
+    quantile: Any = 0.5
+    huber_delta: float | str = "auto"
 
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
@@ -31,8 +33,11 @@ class GPUBoostRegressor(RegressorMixin, GradientBoosting):
             None,
         )
 
+    def _predictions_from(self, linked: Array) -> Array:
+        return linked
+
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        return self._predict(X, base_margin)
+        return self._predictions_from(self._predict(X, base_margin))
 
 
 def numeric_targets(dataset: Dataset, columns: int) -> Array:

@@ -39,7 +39,7 @@ class Units:
     def of(cls, targets: Array, shifted: bool) -> "Units":
         """Brings the typical value of `targets` (rows, columns) near 1, whatever a few outliers do."""
         sample = targets[:: -(-len(targets) // SAMPLE_ROWS)]
-        sample = np.asarray(sample if isinstance(sample, np.ndarray) else sample.get(), np.float64)
+        sample = np.asarray(on_host(sample), np.float64)
         shift = np.sort(sample, axis=0)[len(sample) // 2] * shifted
         sizes = np.sort(np.abs(sample - shift), axis=None)
         sizes = sizes[sizes > 0]
@@ -97,6 +97,10 @@ class Examples:
 
     def class_shares(self, classes: int) -> np.ndarray:
         return self.sums(_weight_in_class, classes) / self.total_weight
+
+
+def on_host(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def floats(backend: Any, values: Array) -> Array:
