@@ -1,0 +1,117 @@
+"""The features that trees split on, and how rows get their codes."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpuboost.data import Block, Schema
+from gpuboost.data.binning import transposed
+from gpuboost.data.workers import Workers
+from gpuboost.encoding import state
+from gpuboost.encoding.derived import COUNT, Derived
+from gpuboost.encoding.ordered import buckets_of, ordered_statistics
+from gpuboost.encoding.residuals import Residuals, Standard
+from gpuboost.encoding.writing import widened, write_binned, write_looked_up
+from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import Examples
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import Bins
+from gpuboost_kernels.steps import Array
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Feature f < `schema.n_features` comes from column f alone: it is its code, unless it is `derived`.
+
+    All further features are derived.
+    """
+
+    schema: Schema
+    derived: dict[int, Derived] = field(default_factory=dict)
+    sets: bool = True  # categories that keep their own codes are split by sets, and not by thresholds
+    seed: int = 0  # of the order of the training rows
+    standards: tuple[Standard, ...] = ()  # by lane
+
+    @classmethod
+    def plain(cls, schema: Schema) -> Self:
+        return cls(schema)
+
+    @cached_property
+    def sources(self) -> list[tuple[int, ...]]:
+        """The one or two columns that each feature comes from."""
+        count = max(self.schema.n_features, max(self.derived, default=0) + 1)
+        return [self.derived[f].columns if f in self.derived else (f,) for f in range(count)]
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """How many codes each feature has, the missing one included."""
+        widths = np.resize(self.schema.widths, len(self.sources))
+        widths[[*self.derived]] = [derived.width for derived in self.derived.values()]
+        return widths
+
+    @cached_property
+    def is_set(self) -> np.ndarray:
+        is_set = np.resize(self.schema.is_categorical & self.sets, len(self.sources))
+        is_set[[*self.derived]] = False
+        return is_set
+
+    def apply(self, backend: Backend, rows: Array, level_codes: Array) -> Array:
+        """The row-major codes of rows that took no part in training."""
+        if not self.derived:
+            return rows
+        encoded = widened(backend, rows, len(self.sources))
+        for group in self._by_columns():
+            cells = group[0][1].cells.of_rows(backend, self.schema, Block(rows, level_codes))
+            for feature, derived in group:
+                write_looked_up(backend, derived, cells, encoded, feature)
+        return encoded
+
+    def training_bins(self, examples: Examples, loss: Loss) -> Bins:
+        """The codes of rows to train on, whose scores are at the start.
+
+        A row's target statistics come from the rows before it among these, whichever rows they are.
+        """
+        backend, dataset = examples.backend, examples.dataset
+        if not self.derived:
+            return dataset.bins
+        encoded, block = (
+            widened(backend, dataset.rows, len(self.sources)),
+            Block(dataset.rows, dataset.level_codes),
+        )
+        residuals, buckets = Residuals(examples, loss), buckets_of(examples, self.seed)
+        for group in self._by_columns():
+            cells = group[0][1].cells.of_rows(backend, self.schema, block)
+            for feature, derived in group:
+                if derived.kind == COUNT:
+                    write_looked_up(backend, derived, cells, encoded, feature)
+                    continue
+                standard = residuals.load(derived.output or 0, self.standards[derived.output or 0])
+                size = len(derived.cells) + 1
+                by_row, _ = ordered_statistics(backend, residuals.values, buckets, cells, size, derived.prior)
+                unit = standard.spread / standard.mass * examples.units.scale
+                write_binned(backend, by_row, derived.edges / unit, encoded, feature)
+        with Workers(getattr(backend, "threads", 1)) as workers:
+            return Bins(encoded, transposed(encoded, len(self.sources), backend, workers))
+
+    def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        meta, arrays = state.flattened(self._by_columns())
+        return meta | {
+            "sets": self.sets,
+            "seed": self.seed,
+            "standards": [*map(list, self.standards)],
+        }, arrays
+
+    @classmethod
+    def from_state(cls, schema: Schema, meta: Any, arrays: Mapping[str, np.ndarray]) -> Self:
+        """The inverse of `to_state`. Raises ValueError for a state that it could not have given."""
+        return cls(schema, **state.checked_fields(schema, meta, arrays))
+
+    def _by_columns(self) -> list[list[tuple[int, Derived]]]:
+        groups = defaultdict(list)
+        for feature, derived in sorted(self.derived.items()):
+            groups[derived.columns].append((feature, derived))
+        return [*groups.values()]

@@ -1,0 +1,94 @@
+"""Ordered statistics: rows are hashed into buckets, and each row sees only the earlier buckets."""
+
+import numpy as np
+
+from gpuboost.data.arrays import moved
+from gpuboost.encoding.residuals import MASS, RESIDUAL
+from gpuboost.losses.examples import Examples
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.hashing import U, draw_key, mix
+from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.portable.team import fetch_add
+from gpuboost_kernels.steps import Array, Scalar
+
+BUCKETS = 32
+TABLE_BYTES = 32 << 20
+ONE = F(1 << 24)  # in fixed point. Residuals and masses average 1 at most, so their sums cannot overflow
+ORDER = 1 << 16  # the purpose of the hash
+
+
+def buckets_of(examples: Examples, seed: int) -> Array:
+    """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels."""
+    backend, qid = examples.backend, examples.dataset.qid
+    queries, buckets = backend.xp.empty(0, np.int64), backend.xp.empty(examples.count, np.uint8)
+    if qid is not None:
+        qid = qid if isinstance(qid, np.ndarray) else moved(qid, backend.xp, np)
+        queries = backend.to_device(np.unique(qid, return_inverse=True)[1].astype(np.int64))
+    backend.run(backend.map(_draw_bucket, examples.count, queries, seed, buckets))
+    return buckets
+
+
+def ordered_statistics(
+    backend: Backend, values: Array, buckets: Array, cells: Array, size: int, prior: float
+) -> tuple[Array, Array]:
+    """The statistic of each row from earlier buckets, and of each of `size` cells from all of them.
+
+    The cell x bucket table has as many buckets at a time as fit, after a slot for all earlier ones.
+    """
+    xp, count = backend.xp, len(cells)
+    step = -(-BUCKETS // -(-BUCKETS // max(1, TABLE_BYTES // (16 * size) - 1)))
+    table, by_row, by_cell = xp.zeros((size, step + 1, 2), np.int64), xp.empty(count, F), xp.empty(size, F)
+    for first in range(0, BUCKETS, step):
+        backend.run(
+            backend.scatter(_add_row, count, table.reshape(-1), values, cells, buckets, first, step),
+            backend.map(_accumulate, size, table, cost=step),
+            backend.map(_read_row, count, table, cells, buckets, first, F(prior), by_row),
+            backend.map(_carry, size, table, F(prior), by_cell, cost=step),
+        )
+    return by_row, by_cell
+
+
+def fixed(value: Scalar) -> Scalar:
+    return np.int64(value * ONE)
+
+
+def shrunk(residual: Scalar, mass: Scalar, prior: Scalar) -> Scalar:
+    """From fixed-point sums."""
+    return F(residual) / (F(mass) + prior * ONE)
+
+
+def _draw_bucket(row: int, queries: Array, seed: int, buckets: Array) -> None:
+    buckets[row] = mix(draw_key(seed, 0, ORDER), queries[row] if len(queries) else row) % U(BUCKETS)
+
+
+def _add_row(
+    row: int, table: Array, values: Array, cells: Array, buckets: Array, first: int, step: int
+) -> None:
+    slot = np.int64(buckets[row]) - first
+    if 0 <= slot < step:
+        place = 2 * (cells[row] * (step + 1) + slot + 1)
+        fetch_add(table, place + RESIDUAL, fixed(values[RESIDUAL, row]))
+        fetch_add(table, place + MASS, fixed(values[MASS, row]))
+
+
+def _accumulate(cell: int, table: Array) -> None:
+    for slot in range(1, table.shape[1]):
+        for plane in range(2):
+            table[cell, slot, plane] += table[cell, slot - 1, plane]
+
+
+def _read_row(
+    row: int, table: Array, cells: Array, buckets: Array, first: int, prior: Scalar, out: Array
+) -> None:
+    slot = np.int64(buckets[row]) - first
+    if 0 <= slot < table.shape[1] - 1:
+        out[row] = shrunk(table[cells[row], slot, RESIDUAL], table[cells[row], slot, MASS], prior)
+
+
+def _carry(cell: int, table: Array, prior: Scalar, out: Array) -> None:
+    last = table.shape[1] - 1
+    out[cell] = shrunk(table[cell, last, RESIDUAL], table[cell, last, MASS], prior)
+    for plane in range(2):
+        table[cell, 0, plane] = table[cell, last, plane]
+        for slot in range(1, last + 1):
+            table[cell, slot, plane] = 0

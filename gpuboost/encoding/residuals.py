@@ -1,0 +1,137 @@
+"""What target statistics average: the loss's derivatives at the start score, made robust and standard."""
+
+import copy
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.data.edges import sample_rows
+from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import Examples, Rows, weight_of
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.hashing import mix, uniform
+from gpuboost_kernels.portable.maths import F, clip, larger
+from gpuboost_kernels.steps import Array, Function, Scalar
+
+MOST_OUTPUTS = 32  # more are summarised by mixtures
+MIXTURES = 16
+TAIL = 200  # the bulk of the residuals leaves out one in this many at each end
+FAR = 1024  # a start score this many times the typical target was dragged there by an outlier
+RESIDUAL, MASS = range(2)
+
+
+class Standard(NamedTuple):
+    """How one lane's derivatives become residuals of mean 0 and variance 1, and masses of mean 1."""
+
+    low: float
+    high: float
+    centre: float  # the Newton step of all the rows, which is taken out
+    spread: float
+    mass: float
+
+
+def lanes_for(outputs: int) -> int:
+    return outputs if outputs <= MOST_OUTPUTS else MIXTURES
+
+
+def sample_of(backend: Backend, values: Array) -> np.ndarray:
+    """Sorted float64 values of the rows that bin edges come from too."""
+    return np.sort(backend.to_host(values[sample_rows(len(values))]).astype(np.float64))
+
+
+class Residuals:
+    """Holds one lane at a time: one output, or one mixture of them."""
+
+    def __init__(self, examples: Examples, loss: Loss) -> None:
+        self.examples, self.backend = _near_the_targets(examples), examples.backend
+        self.values = self.backend.xp.empty((2, examples.count), F)  # by RESIDUAL and MASS
+        self._derivatives = loss.derivatives(self.examples)
+        self._writer = _derivative_writer(self._derivatives.item, loss.outputs > MOST_OUTPUTS)
+        self.backend.run(self._derivatives.before)
+
+    def load(self, lane: int, standard: Standard | None = None) -> Standard:
+        """Fills `values`, weights included. The standard is measured unless it is given."""
+        backend, count, rows = self.backend, self.examples.count, self.examples.rows
+        backend.run(backend.map(self._writer, count, lane, rows, self.values, self._derivatives.args))
+        standard = standard or self._measure()
+        backend.run(backend.map(_standardise, count, rows, self.values, _single(standard)))
+        return standard
+
+    def _measure(self) -> Standard:
+        examples, standard = self.examples, Standard(*self._fences(), 0.0, 1.0, 1.0)
+        residual, mass, _ = examples.sums(_moment, 3, self.values, _single(standard)).tolist()
+        if not (mass > 0 and math.isfinite(residual + mass)):
+            return Standard(0.0, 0.0, 0.0, 1.0, 1.0)
+        standard = standard._replace(centre=residual / mass, mass=mass / examples.total_weight)
+        variance = float(examples.sums(_moment, 3, self.values, _single(standard))[2]) / examples.total_weight
+        return standard._replace(spread=math.sqrt(variance) if 0 < variance < math.inf else 1.0)
+
+    def _fences(self) -> tuple[float, float]:
+        """Residuals may lie as far outside their bulk as it is wide.
+
+        Where the bulk is one value, as with a rare class, the bulk of the other values joins it.
+        """
+        sample = sample_of(self.backend, self.values[RESIDUAL])
+        low, high = _bulk(sample := sample[np.isfinite(sample)])
+        if low == high:
+            least, most = _bulk(sample[sample != low])
+            low, high = min(low, least), max(high, most)
+        return low - (high - low), high + (high - low)
+
+
+def _bulk(values: np.ndarray) -> tuple[float, float]:
+    tail = min(1 + len(values) // TAIL, (len(values) - 1) // 2)
+    return (float(values[tail]), float(values[-1 - tail])) if len(values) else (-1.0, 1.0)
+
+
+def _near_the_targets(examples: Examples) -> Examples:
+    """Seen from a start score far away, float32 gradients would all round to the same value."""
+    backend, rows = examples.backend, examples.rows
+    if examples.dataset.base_margin is not None:
+        return examples
+    start = backend.to_host(rows.scores[:, 0])
+    if np.abs(start).max() <= FAR:
+        return examples
+    typical = max(
+        abs(sample_of(backend, column)[min(examples.count, 1 << 16) // 2]) for column in rows.targets
+    )
+    if np.abs(start).max() <= FAR * typical:
+        return examples
+    moved = copy.copy(examples)
+    moved.rows = rows._replace(scores=backend.xp.zeros(rows.scores.shape, F))
+    return moved
+
+
+def _single(standard: Standard) -> Standard:
+    return Standard._make(map(F, standard))
+
+
+@cache
+def _derivative_writer(derivatives: Function, mixed: bool) -> Function:
+    def write(row: int, lane: int, rows: Rows, values: Array, args: Any) -> None:
+        residual, mass = F(0), F(0)
+        for output in range(0 if mixed else lane, len(rows.scores) if mixed else lane + 1):
+            gradient, hessian = derivatives(row, output, rows, *args)
+            share = F(2) * uniform(mix(0, lane), output) - F(1) if mixed else F(1)
+            residual -= share * F(gradient)
+            mass += share * share * larger(F(hessian), F(0))
+        values[RESIDUAL, row], values[MASS, row] = residual, mass
+
+    return write
+
+
+def _standard_residual(values: Array, standard: Standard, row: int) -> Scalar:
+    residual = clip(values[RESIDUAL, row], standard.low, standard.high)
+    return (residual - standard.centre * values[MASS, row]) / standard.spread
+
+
+def _moment(row: int, lane: int, rows: Rows, values: Array, standard: Standard) -> Scalar:
+    residual = _standard_residual(values, standard, row)
+    return weight_of(rows, row) * (residual, values[MASS, row], residual * residual)[lane]
+
+
+def _standardise(row: int, rows: Rows, values: Array, standard: Standard) -> None:
+    values[RESIDUAL, row] = weight_of(rows, row) * _standard_residual(values, standard, row)
+    values[MASS, row] = weight_of(rows, row) * (values[MASS, row] / standard.mass)
