@@ -69,17 +69,20 @@ class Cells:
         )
 
     @classmethod
-    def found_in(cls, backend: Backend, schema: Schema, block: Block, columns: tuple[int, ...]) -> Self:
+    def found_in(
+        cls, backend: Backend, schema: Schema, block: Block, columns: tuple[int, ...]
+    ) -> tuple[Self, np.ndarray]:
+        """The cells of these rows, and how many rows each has."""
         xp, count, sides = backend.xp, len(block.rows), sides_of(schema, columns)
         if (space := sides[0].size * sides[1].size) <= max(DENSE_KEYS, count):
-            seen = xp.zeros(space, np.int64)
-            backend.run(backend.scatter(_count_key, count, seen, block, sides))
-            return cls(columns, sides[1].size, np.flatnonzero(backend.to_host(seen)))
+            table = xp.zeros(space, np.int64)
+            backend.run(backend.scatter(_count_key, count, table, block, sides))
+            keys = np.flatnonzero(counts := backend.to_host(table))
+            return cls(columns, sides[1].size, keys), counts[keys]
         keys = xp.empty(count, np.int64)
         backend.run(backend.map(_write_key, count, block, sides, keys))
-        keys.sort()
-        distinct = xp.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
-        return cls(columns, sides[1].size, backend.to_host(distinct))
+        keys, counts = map(backend.to_host, xp.unique(keys, return_counts=True))
+        return cls(columns, sides[1].size, keys), counts
 
     def of_rows(self, backend: Backend, schema: Schema, block: Block) -> Array:
         """Each row's cell, as int32."""

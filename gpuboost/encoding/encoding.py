@@ -9,13 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.data import Block, Schema
-from gpuboost.data.binning import transposed
-from gpuboost.data.workers import Workers
 from gpuboost.encoding import state
-from gpuboost.encoding.derived import COUNT, Derived
-from gpuboost.encoding.ordered import buckets_of, ordered_statistics
-from gpuboost.encoding.residuals import Residuals, Standard
-from gpuboost.encoding.writing import widened, write_binned, write_looked_up
+from gpuboost.encoding.derived import Derived
+from gpuboost.encoding.residuals import Standard
+from gpuboost.encoding.training_rows import TrainingRows
+from gpuboost.encoding.writing import widened, write_looked_up
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost_kernels.backend import Backend
@@ -75,27 +73,14 @@ class Encoding:
 
         A row's target statistics come from the rows before it among these, whichever rows they are.
         """
-        backend, dataset = examples.backend, examples.dataset
         if not self.derived:
-            return dataset.bins
-        encoded, block = (
-            widened(backend, dataset.rows, len(self.sources)),
-            Block(dataset.rows, dataset.level_codes),
-        )
-        residuals, buckets = Residuals(examples, loss), buckets_of(examples, self.seed)
+            return examples.dataset.bins
+        rows = TrainingRows(examples, loss, self.seed, len(self.sources), self.standards)
         for group in self._by_columns():
-            cells = group[0][1].cells.of_rows(backend, self.schema, block)
+            rows.visit(group[0][1].cells)
             for feature, derived in group:
-                if derived.kind == COUNT:
-                    write_looked_up(backend, derived, cells, encoded, feature)
-                    continue
-                standard = residuals.load(derived.output or 0, self.standards[derived.output or 0])
-                size = len(derived.cells) + 1
-                by_row, _ = ordered_statistics(backend, residuals.values, buckets, cells, size, derived.prior)
-                unit = standard.spread / standard.mass * examples.units.scale
-                write_binned(backend, by_row, derived.edges / unit, encoded, feature)
-        with Workers(getattr(backend, "threads", 1)) as workers:
-            return Bins(encoded, transposed(encoded, len(self.sources), backend, workers))
+                rows.write(feature, derived)
+        return rows.bins()
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         meta, arrays = state.flattened(self._by_columns())

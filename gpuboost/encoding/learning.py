@@ -1,18 +1,29 @@
 """Decides which features to derive, and learns them from the training rows."""
 
+from collections.abc import Iterator
+from itertools import count
+
 import numpy as np
 
-from gpuboost.data import Block
+from gpuboost.data import Block, Schema
+from gpuboost.data.edges import midpoints, sample_rows
 from gpuboost.encoding.cells import Cells
 from gpuboost.encoding.derived import COUNT, MIXTURE, TARGET, Derived
 from gpuboost.encoding.encoding import Encoding
-from gpuboost.encoding.ordered import buckets_of, ordered_statistics
-from gpuboost.encoding.residuals import MOST_OUTPUTS, Residuals, lanes_for, sample_of
+from gpuboost.encoding.held_out import HeldOut
+from gpuboost.encoding.ordered import Statistics, buckets_of
+from gpuboost.encoding.pairs import choose_pairs
+from gpuboost.encoding.residuals import lanes_for
+from gpuboost.encoding.training_rows import TrainingRows
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost_kernels.portable.layout import Bins
 
 MODES = "auto", "sets", "target"
+TARGET_BINS = 32
+COUNT_BINS = 32
+ROWS_PER_SQUARED_LEVEL = 16
+FEW_LEVELS = 16
 
 
 def learn_encoding(
@@ -20,39 +31,71 @@ def learn_encoding(
 ) -> tuple[Encoding, Bins]:
     """The encoding, and the training rows' codes under it. The examples' scores are at the start."""
     backend, dataset, schema = examples.backend, examples.dataset, examples.dataset.schema
-    if mode == "sets" and not allow_sets and schema.is_categorical.any():
+    groups = [(column,) for column in encoded_columns(schema, examples.count, mode, allow_sets)]
+    if not groups:
+        return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
+    pairs = choose_pairs(examples, loss, buckets_of(examples, seed)) if allow_pairs else []
+    features = schema.n_features + (len(groups) + len(pairs)) * (lanes_for(loss.outputs) + 1) - len(groups)
+    rows, derived, further = TrainingRows(examples, loss, seed, features), {}, count(schema.n_features)
+    for columns in [*groups, *pairs]:
+        cells, counts = Cells.found_in(backend, schema, Block(dataset.rows, dataset.level_codes), columns)
+        rows.visit(cells)
+        for place, (own, statistics) in enumerate(_features(rows, cells, counts, schema.max_bin)):
+            feature = columns[0] if place == 0 and len(columns) == 1 else next(further)
+            rows.write(feature, own, statistics)
+            derived[feature] = own
+    return Encoding(schema, derived, allow_sets, int(seed), rows.residuals.standards), rows.bins()
+
+
+def encoded_columns(schema: Schema, rows: int, mode: str, allow_sets: bool) -> list[int]:
+    if mode not in MODES:
+        raise ValueError(f"category_encoding must be one of {', '.join(map(repr, MODES))}, not {mode!r}")
+    sizes = {column: len(levels) for column, levels in enumerate(schema.levels) if levels is not None}
+    if mode == "sets" and sizes and not allow_sets:
         raise ValueError('these trees cannot split by sets, so category_encoding must be "auto" or "target"')
-    every = mode == "target" or not allow_sets
-    columns = [] if mode == "sets" else dataset.categorical_features if every else schema.wide_categoricals
-    if not columns:
-        return Encoding.plain(schema), dataset.bins
-    residuals, buckets = Residuals(examples, loss), buckets_of(examples, seed)
-    standards = tuple(map(residuals.load, range(lanes_for(loss.outputs))))
-    block, derived, further = Block(dataset.rows, dataset.level_codes), {}, []
-    for column in columns:
-        found = Cells.found_in(backend, schema, block, (column,))
-        cells, own = found.of_rows(backend, schema, block), []
-        for lane, standard in enumerate(standards):
-            residuals.load(lane, standard)
-            by_row, by_cell = ordered_statistics(backend, residuals.values, buckets, cells, len(found), 10.0)
-            edges = _edges(sample_of(backend, by_row), schema.max_bin)
-            codes = (1 + edges.searchsorted(np.append(backend.to_host(by_cell), 0))).astype(np.uint8)
-            unit = standard.spread / standard.mass * examples.units.scale
-            kind, output = (
-                MIXTURE if loss.outputs > MOST_OUTPUTS else TARGET,
-                lane if loss.outputs > 1 else None,
-            )
-            own.append(Derived(found, kind, output, codes[:-1], int(codes[-1]), edges * unit, 10.0))
-        counts = np.bincount(backend.to_host(cells))
-        edges = _edges(np.sort(counts).astype(np.float64), schema.max_bin)
-        own.append(Derived(found, COUNT, None, (1 + edges.searchsorted(counts)).astype(np.uint8), 1, edges))
-        derived[column] = own[0]
-        further += own[1:]
-    derived |= dict(enumerate(further, schema.n_features))
-    encoding = Encoding(schema, derived, allow_sets, int(seed), standards)
-    return encoding, encoding.training_bins(examples, loss)
+    if mode != "auto":
+        return [*sizes] if mode == "target" else []
+    if not allow_sets:  # a threshold and a side for missing values part two levels in every way
+        return [column for column, size in sizes.items() if size > 2]
+    return [column for column, size in sizes.items() if size > schema.max_bin or _sets_overfit(size, rows)]
 
 
-def _edges(sample: np.ndarray, bins: int) -> np.ndarray:
-    edges = np.unique(sample[np.arange(1, bins) * len(sample) // bins])
-    return edges[edges < sample[-1]]
+def _sets_overfit(levels: int, rows: int) -> bool:
+    return levels > FEW_LEVELS and rows < ROWS_PER_SQUARED_LEVEL * levels * levels
+
+
+def _features(
+    rows: TrainingRows, cells: Cells, counts: np.ndarray, max_bin: int
+) -> Iterator[tuple[Derived, Statistics | None]]:
+    """A target statistic for each lane, and then the count."""
+    backend, residuals = rows.backend, rows.residuals
+    sampled = backend.to_host(rows.cells[sample_rows(len(rows.cells))])
+    for lane in range(residuals.lanes):
+        prior = HeldOut(backend, residuals.lane(lane), rows.buckets, rows.cells, rows.size).prior
+        statistics = rows.statistics(lane, prior)
+        values = backend.to_host(statistics.by_cell).astype(np.float64) * residuals.unit(lane)
+        kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None
+        yield (
+            Derived(cells, kind, output, *_binned(values, sampled, min(max_bin, TARGET_BINS)), prior),
+            statistics,
+        )
+    yield (
+        Derived(cells, COUNT, None, *_binned(np.append(counts, 0.0), sampled, min(max_bin, COUNT_BINS))),
+        None,
+    )
+
+
+def _binned(values: np.ndarray, sampled: np.ndarray, bins: int) -> tuple[np.ndarray, int, np.ndarray]:
+    """The codes of the cells' values, that of the last (which is for unseen cells), and the edges.
+
+    Edges lie between the values of cells, never among the passing values that one cell shows to
+    successive buckets: a tree would take those for different levels.
+    """
+    distinct = np.unique(values[:-1])
+    above = np.arange(1, len(distinct))
+    if len(distinct) > bins:
+        quantiles = np.sort(values[sampled])[np.arange(1, bins) * len(sampled) // bins]
+        above = np.unique(np.maximum(distinct.searchsorted(quantiles), 1))
+    edges = midpoints(distinct[above - 1], distinct[above])
+    codes = (1 + edges.searchsorted(values)).astype(np.uint8)
+    return codes[:-1], int(codes[-1]), edges

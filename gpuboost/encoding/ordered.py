@@ -1,5 +1,7 @@
 """Ordered statistics: rows are hashed into buckets, and each row sees only the earlier buckets."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpuboost.data.arrays import moved
@@ -17,6 +19,13 @@ ONE = F(1 << 24)  # in fixed point. Residuals and masses average 1 at most, so t
 ORDER = 1 << 16  # the purpose of the hash
 
 
+class Statistics(NamedTuple):
+    """Float32 sums of residuals, over sums of masses plus the prior."""
+
+    by_row: Array  # from the earlier buckets of the row's cell
+    by_cell: Array  # from all the buckets
+
+
 def buckets_of(examples: Examples, seed: int) -> Array:
     """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels."""
     backend, qid = examples.backend, examples.dataset.qid
@@ -30,8 +39,8 @@ def buckets_of(examples: Examples, seed: int) -> Array:
 
 def ordered_statistics(
     backend: Backend, values: Array, buckets: Array, cells: Array, size: int, prior: float
-) -> tuple[Array, Array]:
-    """The statistic of each row from earlier buckets, and of each of `size` cells from all of them.
+) -> Statistics:
+    """`cells` has each row's cell, which is below `size`.
 
     The cell x bucket table has as many buckets at a time as fit, after a slot for all earlier ones.
     """
@@ -40,16 +49,18 @@ def ordered_statistics(
     table, by_row, by_cell = xp.zeros((size, step + 1, 2), np.int64), xp.empty(count, F), xp.empty(size, F)
     for first in range(0, BUCKETS, step):
         backend.run(
-            backend.scatter(_add_row, count, table.reshape(-1), values, cells, buckets, first, step),
+            backend.scatter(_add_to_slot, count, table.reshape(-1), values, cells, buckets, first, step),
             backend.map(_accumulate, size, table, cost=step),
             backend.map(_read_row, count, table, cells, buckets, first, F(prior), by_row),
             backend.map(_carry, size, table, F(prior), by_cell, cost=step),
         )
-    return by_row, by_cell
+    return Statistics(by_row, by_cell)
 
 
-def fixed(value: Scalar) -> Scalar:
-    return np.int64(value * ONE)
+def add_row(table: Array, entry: Scalar, values: Array, row: int) -> None:
+    """An entry of the flat table is a sum of residuals and a sum of masses."""
+    fetch_add(table, 2 * entry + RESIDUAL, np.int64(values[RESIDUAL, row] * ONE))
+    fetch_add(table, 2 * entry + MASS, np.int64(values[MASS, row] * ONE))
 
 
 def shrunk(residual: Scalar, mass: Scalar, prior: Scalar) -> Scalar:
@@ -61,14 +72,12 @@ def _draw_bucket(row: int, queries: Array, seed: int, buckets: Array) -> None:
     buckets[row] = mix(draw_key(seed, 0, ORDER), queries[row] if len(queries) else row) % U(BUCKETS)
 
 
-def _add_row(
+def _add_to_slot(
     row: int, table: Array, values: Array, cells: Array, buckets: Array, first: int, step: int
 ) -> None:
     slot = np.int64(buckets[row]) - first
     if 0 <= slot < step:
-        place = 2 * (cells[row] * (step + 1) + slot + 1)
-        fetch_add(table, place + RESIDUAL, fixed(values[RESIDUAL, row]))
-        fetch_add(table, place + MASS, fixed(values[MASS, row]))
+        add_row(table, cells[row] * (step + 1) + slot + 1, values, row)
 
 
 def _accumulate(cell: int, table: Array) -> None:

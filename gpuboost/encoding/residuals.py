@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -32,8 +33,8 @@ class Standard(NamedTuple):
     mass: float
 
 
-def lanes_for(outputs: int) -> int:
-    return outputs if outputs <= MOST_OUTPUTS else MIXTURES
+def lanes_for(outputs: int, most_outputs: int = MOST_OUTPUTS) -> int:
+    return outputs if outputs <= most_outputs else min(MIXTURES, most_outputs)
 
 
 def sample_of(backend: Backend, values: Array) -> np.ndarray:
@@ -42,30 +43,50 @@ def sample_of(backend: Backend, values: Array) -> np.ndarray:
 
 
 class Residuals:
-    """Holds one lane at a time: one output, or one mixture of them."""
+    """Holds one lane at a time: one output, or one mixture of them. Standards not given are measured."""
 
-    def __init__(self, examples: Examples, loss: Loss) -> None:
-        self.examples, self.backend = _near_the_targets(examples), examples.backend
-        self.values = self.backend.xp.empty((2, examples.count), F)  # by RESIDUAL and MASS
-        self._derivatives = loss.derivatives(self.examples)
-        self._writer = _derivative_writer(self._derivatives.item, loss.outputs > MOST_OUTPUTS)
-        self.backend.run(self._derivatives.before)
+    def __init__(
+        self,
+        examples: Examples,
+        loss: Loss,
+        standards: Sequence[Standard] = (),
+        most_outputs: int = MOST_OUTPUTS,
+    ) -> None:
+        self._examples, self._backend = _near_the_targets(examples), examples.backend
+        self.lanes, self.mixed = lanes_for(loss.outputs, most_outputs), loss.outputs > most_outputs
+        self._values, self._held = self._backend.xp.empty((2, examples.count), F), -1
+        self._standards, self._derivatives = dict(enumerate(standards)), loss.derivatives(self._examples)
+        self._backend.run(self._derivatives.before)
 
-    def load(self, lane: int, standard: Standard | None = None) -> Standard:
-        """Fills `values`, weights included. The standard is measured unless it is given."""
-        backend, count, rows = self.backend, self.examples.count, self.examples.rows
-        backend.run(backend.map(self._writer, count, lane, rows, self.values, self._derivatives.args))
-        standard = standard or self._measure()
-        backend.run(backend.map(_standardise, count, rows, self.values, _single(standard)))
-        return standard
+    @property
+    def standards(self) -> tuple[Standard, ...]:
+        return tuple(self._standards[lane] for lane in range(self.lanes))
+
+    def lane(self, lane: int) -> Array:
+        """Float32 (2, rows), by RESIDUAL and MASS, times the weights. The next lane overwrites it."""
+        backend, count, rows = self._backend, self._examples.count, self._examples.rows
+        if lane != self._held:
+            write = _derivative_writer(self._derivatives.item, self.mixed)
+            backend.run(backend.map(write, count, lane, rows, self._values, self._derivatives.args))
+            if lane not in self._standards:
+                self._standards[lane] = self._measure()
+            backend.run(backend.map(_standardise, count, rows, self._values, _single(self._standards[lane])))
+            self._held = lane
+        return self._values
+
+    def unit(self, lane: int) -> float:
+        """Turns a ratio of residuals to masses into a step of the raw score."""
+        return self._standards[lane].spread / self._standards[lane].mass * self._examples.units.scale
 
     def _measure(self) -> Standard:
-        examples, standard = self.examples, Standard(*self._fences(), 0.0, 1.0, 1.0)
-        residual, mass, _ = examples.sums(_moment, 3, self.values, _single(standard)).tolist()
+        examples, standard = self._examples, Standard(*self._fences(), 0.0, 1.0, 1.0)
+        residual, mass, _ = examples.sums(_moment, 3, self._values, _single(standard)).tolist()
         if not (mass > 0 and math.isfinite(residual + mass)):
             return Standard(0.0, 0.0, 0.0, 1.0, 1.0)
         standard = standard._replace(centre=residual / mass, mass=mass / examples.total_weight)
-        variance = float(examples.sums(_moment, 3, self.values, _single(standard))[2]) / examples.total_weight
+        variance = (
+            float(examples.sums(_moment, 3, self._values, _single(standard))[2]) / examples.total_weight
+        )
         return standard._replace(spread=math.sqrt(variance) if 0 < variance < math.inf else 1.0)
 
     def _fences(self) -> tuple[float, float]:
@@ -73,7 +94,7 @@ class Residuals:
 
         Where the bulk is one value, as with a rare class, the bulk of the other values joins it.
         """
-        sample = sample_of(self.backend, self.values[RESIDUAL])
+        sample = sample_of(self._backend, self._values[RESIDUAL])
         low, high = _bulk(sample := sample[np.isfinite(sample)])
         if low == high:
             least, most = _bulk(sample[sample != low])

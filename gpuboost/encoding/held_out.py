@@ -1,0 +1,53 @@
+"""Measures what a grouping of rows explains, by predicting each half of the buckets from the other."""
+
+import numpy as np
+
+from gpuboost.encoding.ordered import add_row, shrunk
+from gpuboost.encoding.residuals import MASS, RESIDUAL
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable import exact_sum
+from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.steps import Array, Scalar
+
+PRIORS = 1.0, 4.0, 16.0, 64.0, 256.0
+
+
+class HeldOut:
+    """The sums of `values` by cell and half, and the prior under which they predict best.
+
+    `gain` is the fall in squared error that it brings, as a share of the residuals' first variance.
+    """
+
+    def __init__(self, backend: Backend, values: Array, buckets: Array, cells: Array, size: int) -> None:
+        xp, count = backend.xp, len(cells)
+        self._backend, self._args = backend, (xp.zeros((size, 2, 2), np.int64), values, buckets, cells)
+        limbs, priors = xp.zeros((len(PRIORS), exact_sum.LIMBS), np.int64), backend.to_device(F(PRIORS))
+        backend.run(
+            backend.scatter(_add_to_half, count, self._args[0].reshape(-1), values, buckets, cells),
+            backend.sum(_gain, count, limbs, *self._args, priors),
+        )
+        gains = [exact_sum.total(lane) / count for lane in backend.to_host(limbs).tolist()]
+        self.gain, self.prior = max(zip(gains, PRIORS, strict=True))
+
+    def take_out(self) -> None:
+        """Leaves in `values` only what the cells do not explain."""
+        table, values, _, cells = self._args
+        self._backend.run(self._backend.map(_take_out, len(cells), table, values, cells, F(self.prior)))
+
+
+def _add_to_half(row: int, table: Array, values: Array, buckets: Array, cells: Array) -> None:
+    add_row(table, 2 * np.int64(cells[row]) + (buckets[row] & 1), values, row)
+
+
+def _gain(
+    row: int, lane: int, table: Array, values: Array, buckets: Array, cells: Array, priors: Array
+) -> Scalar:
+    cell, other = cells[row], 1 - (buckets[row] & 1)
+    step = shrunk(table[cell, other, RESIDUAL], table[cell, other, MASS], priors[lane])
+    return step * (F(2) * values[RESIDUAL, row] - step * values[MASS, row])
+
+
+def _take_out(row: int, table: Array, values: Array, cells: Array, prior: Scalar) -> None:
+    sums = table[cells[row]]
+    step = shrunk(sums[0, RESIDUAL] + sums[1, RESIDUAL], sums[0, MASS] + sums[1, MASS], prior)
+    values[RESIDUAL, row] -= step * values[MASS, row]

@@ -1,0 +1,101 @@
+"""Greedily chooses the pairs of columns that predict held-out rows beyond what single columns do."""
+
+from itertools import combinations
+
+import numpy as np
+
+from gpuboost.data import Block, Schema
+from gpuboost.data.edges import sample_rows
+from gpuboost.encoding.cells import Side, key_of, sides_of
+from gpuboost.encoding.held_out import HeldOut
+from gpuboost.encoding.residuals import Residuals
+from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import Examples
+from gpuboost_kernels.portable.hashing import U, mix
+from gpuboost_kernels.steps import Array
+
+FEW_CODES = 64  # a numeric column with no more may be a side of a pair
+MOST_COLUMNS = 64  # are measured singly
+MOST_SIDES = 16
+MOST_PAIRS = 8
+MOST_LANES = 3
+FEWEST_CELLS = 64  # trees find a smaller table by themselves
+LEAST_GAIN = 0.005  # of the variance
+NOISE = 32  # chance alone very seldom explains this many rows' worth of variance
+
+Columns = tuple[int, ...]
+
+
+def choose_pairs(examples: Examples, loss: Loss, buckets: Array) -> list[Columns]:
+    schema = examples.dataset.schema
+    eligible = schema.is_categorical | (schema.widths <= FEW_CODES)
+    if eligible.sum() < 2:
+        return []
+    sample = _Sample(examples, loss, buckets)
+    columns = np.lexsort((~eligible, ~schema.is_categorical))[:MOST_COLUMNS].tolist()
+    # Small columns go first: they explain with less noise whatever they share with large ones.
+    columns.sort(key=lambda column: Side.of(schema, column).size)
+    singly = {column: sample.gain((column,)) for column in columns}
+    for column in columns:
+        sample.take_out((column,))
+    sides = sorted((column for column in columns if eligible[column]), key=lambda column: -singly[column])
+    gains = {
+        pair: sample.gain(pair)
+        for pair in combinations(sorted(sides[:MOST_SIDES]), 2)
+        if _keys(schema, pair) > FEWEST_CELLS
+    }
+    return _greedily(sample, gains)
+
+
+def _greedily(sample: "_Sample", gains: dict[Columns, float]) -> list[Columns]:
+    """A choice leaves less to explain, so an old gain is a bound: only the leader is measured again."""
+    least, chosen, fresh = max(LEAST_GAIN, NOISE / sample.count), list[Columns](), set(gains)
+    while gains and len(chosen) < MOST_PAIRS and gains[best := max(gains, key=gains.__getitem__)] > least:
+        if best in fresh:
+            sample.take_out(best)
+            chosen.append(best)
+            del gains[best]
+            fresh.clear()
+        else:
+            gains[best] = sample.gain(best)
+            fresh.add(best)
+    return chosen
+
+
+def _keys(schema: Schema, columns: Columns) -> int:
+    first, second = sides_of(schema, columns)
+    return first.size * second.size
+
+
+class _Sample:
+    """Some rows, with what is still unexplained of their residuals."""
+
+    def __init__(self, examples: Examples, loss: Loss, buckets: Array) -> None:
+        backend, dataset = examples.backend, examples.dataset
+        rows = backend.to_device(np.r_[sample_rows(examples.count)])
+        self.count, self._backend, self._schema = len(rows), backend, dataset.schema
+        self._block = Block(dataset.rows.take(rows, axis=0), dataset.level_codes.take(rows, axis=1))
+        self._buckets, self._cells = buckets.take(rows), backend.xp.empty(self.count, np.int32)
+        residuals = Residuals(examples, loss, most_outputs=MOST_LANES)
+        self._lanes = [residuals.lane(lane).take(rows, axis=1) for lane in range(residuals.lanes)]
+
+    def gain(self, columns: Columns) -> float:
+        return sum(each.gain for each in self._held_out(columns)) / len(self._lanes)
+
+    def take_out(self, columns: Columns) -> None:
+        for each in self._held_out(columns):
+            each.take_out()
+
+    def _held_out(self, columns: Columns) -> list[HeldOut]:
+        backend, keys = self._backend, _keys(self._schema, columns)
+        size, sides = min(keys, 4 * self.count), sides_of(self._schema, columns)
+        backend.run(backend.map(_hash_key, self.count, self._block, sides, size, keys > size, self._cells))
+        return [HeldOut(backend, values, self._buckets, self._cells, size) for values in self._lanes]
+
+
+def _hash_key(
+    row: int, block: Block, sides: tuple[Side, Side], size: int, hashed: bool, cells: Array
+) -> None:
+    """Keys that collide only make a pair look a little worse than it is."""
+    key = key_of(block, sides, row)
+    cells[row] = np.int64(((mix(0, key) >> U(32)) * U(size)) >> U(32)) if hashed else key
