@@ -39,7 +39,7 @@ def gradient_round(
         draw_sample,
         Grower(backend, train.dataset.bins, shape, trees).grow(statistics, exponents, sample, shelf, clock),
         [
-            backend.add_trees(each.dataset.rows, shelf.forest, shelf.starts, each.rows.scores)
+            backend.add_trees(each.dataset.bins, shelf.forest, shelf.starts, each.rows.scores)
             for each in (train, *others)
         ],
     ]

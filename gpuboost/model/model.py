@@ -12,6 +12,7 @@ from gpuboost.losses.base import Loss, unscaled
 from gpuboost.losses.examples import Units, set_offsets
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.steps import Array, Launch
 
 
@@ -50,7 +51,7 @@ class Model:
                     set_offsets(backend, offsets[first : first + count], self.units, scores)
                 backend.run(
                     add_start(backend, self.start, scores),
-                    backend.add_trees(block.rows, forest, starts, scores),
+                    backend.add_trees(Bins(block.rows, block.rows[:0]), forest, starts, scores),
                     backend.map(link, count, scores, shifts, self.units.scale, out, cost=columns),
                 )
                 result[first : first + count] = out if blocks.on_gpu else backend.to_host(out)

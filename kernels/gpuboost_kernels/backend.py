@@ -119,10 +119,11 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def add_trees(self, rows: Array, forest: Forest, starts: Array, scores: Array) -> Steps:
+    def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         """Adds, in order, the trees that begin at `starts` to `scores` (outputs, rows).
 
         Each tree takes the next `forest.values.shape[1]` outputs, and then they start over.
+        `bins.columns` may be empty.
         """
 
     # Running

@@ -93,7 +93,8 @@ class CpuBackend(Backend):
 
         return find_splits
 
-    def add_trees(self, rows: Array, forest: Forest, starts: Array, scores: Array) -> Steps:
+    def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
+        rows = bins.rows
         return Launch(
             prediction.add_trees, self.tasks(4 * len(rows) * len(starts)), (rows, forest, starts, scores)
         )

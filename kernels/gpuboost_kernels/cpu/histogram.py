@@ -74,21 +74,26 @@ def row_summer(search: Search) -> Function:
             scales[plane] = plane_scale(tree, plane, gradients)
         used = 0
         for feature in range(block.first, block.last):
-            columns[used], starts[used] = feature, features[feature].offset - block.first_cell
+            columns[used], starts[used] = feature - block.first, features[feature].offset - block.first_cell
             used += place_in_tree(settings, tree, feature, len(features)) >= 0
         fill(target, 0)
         stride = codes.shape[1]
         for index in range(max(begin, 0), end if used else 0):
             ahead = min(index + LOOKAHEAD, end - 1)
-            row = np.uint32(index) if in_order else rows[index]
+            row = index if in_order else np.int64(rows[np.uint64(index)])
             coming = ahead if in_order else np.int64(rows[np.uint64(ahead)])
             prefetch(codes, coming * stride + block.first)
             prefetch(codes, coming * stride + block.last - 1)
             prefetch(statistics, coming * planes)
             for plane in range(planes):
-                fixed[plane] = to_fixed(statistics[row, plane], scales[plane], plane)
-            for at in range(used):
-                add_lanes(target, (np.int64(starts[at]) + codes[row, columns[at]]) * planes, fixed, 0, planes)
+                fixed[plane] = to_fixed(statistics[np.uint64(row), plane], scales[plane], plane)
+            own = codes[np.uint64(row), np.uint64(block.first) :]
+            if used == block.last - block.first:
+                for at in range(used):
+                    add_lanes(target, (starts[at] + own[at]) * planes, fixed, 0, planes)
+            else:
+                for at in range(used):
+                    add_lanes(target, (starts[at] + own[columns[at]]) * planes, fixed, 0, planes)
 
     return sum_rows
 

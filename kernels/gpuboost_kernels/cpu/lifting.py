@@ -1,4 +1,8 @@
-"""Loops that lift a portable function over items: the CPU's `map`, `sum`, `tally`, `scatter` and `team`."""
+"""Loops that lift a portable function over items: the CPU's `map`, `sum`, `tally`, `scatter` and `team`.
+
+Loops count up from 0, from a start that is plainly not negative. Otherwise Numba tests every index
+for wrapping around, and the loop is not vectorised.
+"""
 
 from functools import cache
 from typing import Any
@@ -17,21 +21,16 @@ COPIES = 4  # of each counter, so that neighbouring items do not wait for each o
 LIMB_COUNTERS, EXPONENT_COUNTERS = COPIES * LIMBS, COPIES * 2 * EXPONENTS
 
 
-def indices(first: int, last: int) -> range:
-    """`range(first, last)`, known to the compiler as not negative, so that it does not wrap indices."""
-    return range(max(first, 0), last)
-
-
 @cache
 def map_kernel(item: Function, paired: bool) -> Function:
     def map_items(task: Task, count: int, lanes: int, args: Any) -> None:
         first, last = span(task, count)
         for lane in range(lanes):
-            for index in indices(first, last):
+            for at in range(last - first):
                 if paired:
-                    item(index, lane, *args)
+                    item(first + at, lane, *args)
                 else:
-                    item(index, *args)
+                    item(first + at, *args)
 
     return map_items
 
@@ -44,8 +43,8 @@ def sum_kernel(item: Function) -> Function:
         for lane in range(len(limbs)):
             fill(own, 0)
             for start in range(first, last, BATCH):
-                for index in indices(start, min(start + BATCH, last)):
-                    values[np.uint64(index - start)] = item(index, lane, *args)
+                for at in range(min(BATCH, last - start)):
+                    values[at] = item(max(start, 0) + at, lane, *args)
                 for index in range(min(BATCH, last - start)):
                     limb, digits = limb_and_digits(values[index])
                     own[np.uint64(limb * COPIES + index % COPIES)] += digits
@@ -63,9 +62,8 @@ def tally_kernel(item: Function) -> Function:
         for lane in range(len(counts)):
             fill(own, 0)
             for start in range(first, last, BATCH):
-                for index in indices(start, min(start + BATCH, last)):
-                    at = np.uint64(index - start)
-                    firsts[at], seconds[at] = item(index, lane, *args)
+                for at in range(min(BATCH, last - start)):
+                    firsts[at], seconds[at] = item(max(start, 0) + at, lane, *args)
                 for index in range(min(BATCH, last - start)):
                     own[np.uint64(firsts[index] * COPIES + index % COPIES)] += 1
                     own[np.uint64((EXPONENTS + seconds[index]) * COPIES + index % COPIES)] += 1
@@ -78,8 +76,8 @@ def tally_kernel(item: Function) -> Function:
 def scatter_kernel(item: Function) -> Function:
     def scatter_items(task: Task, count: int, tables: Array, args: Any) -> None:
         first, last = span(task, count)
-        for index in indices(first, last):
-            item(index, tables[task.number], *args)
+        for at in range(last - first):
+            item(first + at, tables[task.number], *args)
 
     return scatter_items
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import atomic_add, scratch
-from gpuboost_kernels.cpu.lifting import indices
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth
 from gpuboost_kernels.portable.routing import IS_SET, feature_of, is_member, passes_threshold
 from gpuboost_kernels.portable.team import owner
@@ -52,5 +51,5 @@ def partition(task: Task, growth: Growth, columns: Array, trees: int) -> None:
 
 
 def _copy(source: Array, count: int, target: Array) -> None:
-    for index in indices(0, count):
+    for index in range(count):
         target[index] = source[index]

@@ -107,7 +107,8 @@ class CudaBackend(Backend):
 
         return find_splits
 
-    def add_trees(self, rows: Array, forest: Forest, starts: Array, scores: Array) -> Steps:
+    def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
+        rows = bins.rows
         if forest.values.shape[1] > 1:
             return self.map(prediction.add_vector_leaves, len(rows), rows, forest, starts, scores)
         return self.map(prediction.add_scalar_leaves, (len(rows), len(scores)), rows, forest, starts, scores)

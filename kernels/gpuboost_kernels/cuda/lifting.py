@@ -15,20 +15,31 @@ from gpuboost_kernels.steps import Array, Function
 COUNTERS = 2 * EXPONENTS
 
 
-def grid_range(count: int) -> range:
-    """This thread's items, known to the compiler as not negative, so that it does not wrap indices."""
-    return range(max(cuda.grid(1), 0), count, max(cuda.gridsize(1), 1))
+def first_item() -> int:
+    """Plainly not negative, so that indices are not tested for wrapping around.
+
+    Kernels stride from here with `while`, because a `range` with a step costs a 64-bit division.
+    """
+    return np.int64(np.uint32(cuda.grid(1)))
+
+
+def stride() -> int:
+    return np.int64(np.uint32(cuda.gridsize(1)))
 
 
 @cache
 def map_kernel(item: Function, paired: bool) -> Function:
     def map_items(count: int, lanes: int, args: Any) -> None:
-        for lane in range(cuda.blockIdx.y, lanes, cuda.gridDim.y):
-            for index in grid_range(count):
+        lane = np.int64(np.uint32(cuda.blockIdx.y))
+        while lane < lanes:
+            index = first_item()
+            while index < count:
                 if paired:
                     item(index, lane, *args)
                 else:
                     item(index, *args)
+                index += stride()
+            lane += np.uint32(cuda.gridDim.y)
 
     return map_items
 
@@ -39,9 +50,11 @@ def sum_kernel(item: Function) -> Function:
         own, lane = cuda.local.array(LIMBS, np.int64), np.int64(cuda.blockIdx.y)
         for limb in range(LIMBS):
             own[limb] = 0
-        for index in grid_range(count):
+        index = first_item()
+        while index < count:
             limb, digits = limb_and_digits(item(index, lane, *args))
             own[limb] += digits
+            index += stride()
         for limb in range(LIMBS):
             if cuda.any_sync(WHOLE_WARP, own[limb] != 0):
                 total = warp_sum(own[limb])
@@ -58,10 +71,12 @@ def tally_kernel(item: Function) -> Function:
         for counter in range(cuda.threadIdx.x, COUNTERS, cuda.blockDim.x):
             own[counter] = 0
         cuda.syncthreads()
-        for index in grid_range(count):
+        index = first_item()
+        while index < count:
             first, second = item(index, lane, *args)
             cuda.atomic.add(own, np.uint32(first), np.int32(1))
             cuda.atomic.add(own, np.uint32(EXPONENTS + second), np.int32(1))
+            index += stride()
         cuda.syncthreads()
         for counter in range(cuda.threadIdx.x, COUNTERS, cuda.blockDim.x):
             if own[counter]:
@@ -76,8 +91,10 @@ def tally_kernel(item: Function) -> Function:
 def scatter_kernel(item: Function) -> Function:
     def scatter_items(count: int, tables: Array, args: Any) -> None:
         table = tables[np.uint32(cuda.threadIdx.x) % np.uint32(len(tables))]
-        for index in grid_range(count):
+        index = first_item()
+        while index < count:
             item(index, table, *args)
+            index += stride()
 
     return scatter_items
 
