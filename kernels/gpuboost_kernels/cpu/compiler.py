@@ -22,7 +22,7 @@ class Task(NamedTuple):
 
 def span(task: Task, count: int) -> tuple[int, int]:
     """The task's even share of `range(count)`."""
-    return count * task.number // task.total, count * (task.number + 1) // task.total
+    return max(count * task.number // task.total, 0), count * (task.number + 1) // task.total
 
 
 # Division by zero gives infinity, as on the GPU. Kernels never allocate, so they need no reference
