@@ -18,12 +18,11 @@ from gpuboost.encoding.training_rows import TrainingRows
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost_kernels.portable.layout import Bins
+from gpuboost_kernels.portable.routing import MAX_FEATURES
 
 MODES = "auto", "sets", "target"
-TARGET_BINS = 32
-COUNT_BINS = 32
-ROWS_PER_SQUARED_LEVEL = 16
-FEW_LEVELS = 16
+FEW_LEVELS = 16  # sets of no more are safe on any table
+ROWS_PER_SQUARED_LEVEL = 64
 
 
 def learn_encoding(
@@ -36,6 +35,8 @@ def learn_encoding(
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
     pairs = choose_pairs(examples, loss, buckets_of(examples, seed)) if allow_pairs else []
     features = schema.n_features + (len(groups) + len(pairs)) * (lanes_for(loss.outputs) + 1) - len(groups)
+    if features > MAX_FEATURES:
+        raise ValueError(f"the categories would make {features} features, and the limit is {MAX_FEATURES}")
     rows, derived, further = TrainingRows(examples, loss, seed, features), {}, count(schema.n_features)
     for columns in [*groups, *pairs]:
         cells, counts = Cells.found_in(backend, schema, Block(dataset.rows, dataset.level_codes), columns)
@@ -61,6 +62,7 @@ def encoded_columns(schema: Schema, rows: int, mode: str, allow_sets: bool) -> l
 
 
 def _sets_overfit(levels: int, rows: int) -> bool:
+    """The gain that a set split finds in noise grows with the levels, and each level's rows shrink with them."""
     return levels > FEW_LEVELS and rows < ROWS_PER_SQUARED_LEVEL * levels * levels
 
 
@@ -76,11 +78,11 @@ def _features(
         values = backend.to_host(statistics.by_cell).astype(np.float64) * residuals.unit(lane)
         kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None
         yield (
-            Derived(cells, kind, output, *_binned(values, sampled, min(max_bin, TARGET_BINS)), prior),
+            Derived(cells, kind, output, *_binned(values, sampled, max_bin), prior),
             statistics,
         )
     yield (
-        Derived(cells, COUNT, None, *_binned(np.append(counts, 0.0), sampled, min(max_bin, COUNT_BINS))),
+        Derived(cells, COUNT, None, *_binned(np.append(counts, 0.0), sampled, max_bin)),
         None,
     )
 

@@ -8,8 +8,8 @@ from gpuboost.data.arrays import moved
 from gpuboost.encoding.residuals import MASS, RESIDUAL
 from gpuboost.losses.examples import Examples
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.hashing import U, draw_key, mix
-from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.portable.hashing import draw_key, uniform
+from gpuboost_kernels.portable.maths import F, sqrt
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Scalar
 
@@ -69,7 +69,9 @@ def shrunk(residual: Scalar, mass: Scalar, prior: Scalar) -> Scalar:
 
 
 def _draw_bucket(row: int, queries: Array, seed: int, buckets: Array) -> None:
-    buckets[row] = mix(draw_key(seed, 0, ORDER), queries[row] if len(queries) else row) % U(BUCKETS)
+    """Early buckets are smaller, so that few rows see next to nothing."""
+    draw = uniform(draw_key(seed, 0, ORDER), queries[row] if len(queries) else row)
+    buckets[row] = min(np.int32(F(BUCKETS) * sqrt(draw)), BUCKETS - 1)
 
 
 def _add_to_slot(

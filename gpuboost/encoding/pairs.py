@@ -15,11 +15,11 @@ from gpuboost_kernels.portable.hashing import U, mix
 from gpuboost_kernels.steps import Array
 
 FEW_CODES = 64  # a numeric column with no more may be a side of a pair
-MOST_COLUMNS = 64  # are measured singly
+MOST_COLUMNS = 128  # are measured singly
 MOST_SIDES = 16
 MOST_PAIRS = 8
 MOST_LANES = 3
-FEWEST_CELLS = 64  # trees find a smaller table by themselves
+SMALL_TABLE = 1024  # cells
 LEAST_GAIN = 0.005  # of the variance
 NOISE = 32  # chance alone very seldom explains this many rows' worth of variance
 
@@ -33,32 +33,33 @@ def choose_pairs(examples: Examples, loss: Loss, buckets: Array) -> list[Columns
         return []
     sample = _Sample(examples, loss, buckets)
     columns = np.lexsort((~eligible, ~schema.is_categorical))[:MOST_COLUMNS].tolist()
-    # Small columns go first: they explain with less noise whatever they share with large ones.
-    columns.sort(key=lambda column: Side.of(schema, column).size)
     singly = {column: sample.gain((column,)) for column in columns}
-    for column in columns:
+    columns.sort(key=lambda column: -singly[column])
+    sides = [column for column in columns if eligible[column]][:MOST_SIDES]
+    # Small columns go first: they explain with less noise whatever they share with large ones.
+    known = sorted({*sides, *columns[:MOST_SIDES]}, key=lambda column: (_keys(schema, (column,)), column))
+    for column in known + known[::-1]:  # twice, since correlated columns undo each other's work
         sample.take_out((column,))
-    sides = sorted((column for column in columns if eligible[column]), key=lambda column: -singly[column])
-    gains = {
-        pair: sample.gain(pair)
-        for pair in combinations(sorted(sides[:MOST_SIDES]), 2)
-        if _keys(schema, pair) > FEWEST_CELLS
-    }
-    return _greedily(sample, gains)
+    least = max(LEAST_GAIN, NOISE / sample.count)
+    hurdles: dict[Columns, float] = {}
+    for pair in combinations(sorted(sides), 2):
+        # Trees find by themselves a table that is small, or in order along both sides, if the effects
+        # of its columns alone lead them to it.
+        easy = _keys(schema, pair) <= SMALL_TABLE or not schema.is_categorical[[*pair]].any()
+        hurdles[pair] = max(least, singly[pair[0]] + singly[pair[1]] if easy else 0.0)
+    return _greedily(sample, hurdles)
 
 
-def _greedily(sample: "_Sample", gains: dict[Columns, float]) -> list[Columns]:
-    """A choice leaves less to explain, so an old gain is a bound: only the leader is measured again."""
-    least, chosen, fresh = max(LEAST_GAIN, NOISE / sample.count), list[Columns](), set(gains)
-    while gains and len(chosen) < MOST_PAIRS and gains[best := max(gains, key=gains.__getitem__)] > least:
-        if best in fresh:
-            sample.take_out(best)
-            chosen.append(best)
-            del gains[best]
-            fresh.clear()
-        else:
-            gains[best] = sample.gain(best)
-            fresh.add(best)
+def _greedily(sample: "_Sample", hurdles: dict[Columns, float]) -> list[Columns]:
+    """A choice leaves less to explain, so a pair that once fails its hurdle is not measured again."""
+    chosen: list[Columns] = []
+    while len(chosen) < MOST_PAIRS:
+        gains = {pair: gain for pair in hurdles if (gain := sample.gain(pair)) > hurdles[pair]}
+        if not gains:
+            break
+        chosen.append(best := max(gains, key=gains.__getitem__))
+        sample.take_out(best)
+        hurdles = {pair: hurdles[pair] for pair in gains if pair != best}
     return chosen
 
 
@@ -74,7 +75,7 @@ class _Sample:
         backend, dataset = examples.backend, examples.dataset
         rows = backend.to_device(np.r_[sample_rows(examples.count)])
         self.count, self._backend, self._schema = len(rows), backend, dataset.schema
-        self._block = Block(dataset.rows.take(rows, axis=0), dataset.level_codes.take(rows, axis=1))
+        self._block, self._rows = Block(dataset.rows, dataset.level_codes), rows
         self._buckets, self._cells = buckets.take(rows), backend.xp.empty(self.count, np.int32)
         residuals = Residuals(examples, loss, most_outputs=MOST_LANES)
         self._lanes = [residuals.lane(lane).take(rows, axis=1) for lane in range(residuals.lanes)]
@@ -89,13 +90,14 @@ class _Sample:
     def _held_out(self, columns: Columns) -> list[HeldOut]:
         backend, keys = self._backend, _keys(self._schema, columns)
         size, sides = min(keys, 4 * self.count), sides_of(self._schema, columns)
-        backend.run(backend.map(_hash_key, self.count, self._block, sides, size, keys > size, self._cells))
+        args = self._block, self._rows, sides, size, keys > size, self._cells
+        backend.run(backend.map(_hash_key, self.count, *args))
         return [HeldOut(backend, values, self._buckets, self._cells, size) for values in self._lanes]
 
 
 def _hash_key(
-    row: int, block: Block, sides: tuple[Side, Side], size: int, hashed: bool, cells: Array
+    index: int, block: Block, rows: Array, sides: tuple[Side, Side], size: int, hashed: bool, cells: Array
 ) -> None:
     """Keys that collide only make a pair look a little worse than it is."""
-    key = key_of(block, sides, row)
-    cells[row] = np.int64(((mix(0, key) >> U(32)) * U(size)) >> U(32)) if hashed else key
+    key = key_of(block, sides, rows[index])
+    cells[index] = np.int64(((mix(0, key) >> U(32)) * U(size)) >> U(32)) if hashed else key

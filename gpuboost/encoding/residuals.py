@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuboost.data.edges import sample_rows
 from gpuboost.losses.base import Loss
-from gpuboost.losses.examples import Examples, Rows, weight_of
+from gpuboost.losses.examples import LARGEST_TARGET, Examples, Rows, weight_of
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import mix, uniform
 from gpuboost_kernels.portable.maths import F, clip, larger
@@ -18,7 +18,8 @@ from gpuboost_kernels.steps import Array, Function, Scalar
 
 MOST_OUTPUTS = 32  # more are summarised by mixtures
 MIXTURES = 16
-TAIL = 200  # the bulk of the residuals leaves out one in this many at each end
+TAIL = 200  # the bulk of the residuals leaves out up to one in this many at each end
+FEW = 4  # so few residuals of one sign are outliers, and not a rare class
 FAR = 1024  # a start score this many times the typical target was dragged there by an outlier
 RESIDUAL, MASS = range(2)
 
@@ -37,7 +38,7 @@ def lanes_for(outputs: int, most_outputs: int = MOST_OUTPUTS) -> int:
     return outputs if outputs <= most_outputs else min(MIXTURES, most_outputs)
 
 
-def sample_of(backend: Backend, values: Array) -> np.ndarray:
+def _sample_of(backend: Backend, values: Array) -> np.ndarray:
     """Sorted float64 values of the rows that bin edges come from too."""
     return np.sort(backend.to_host(values[sample_rows(len(values))]).astype(np.float64))
 
@@ -55,6 +56,8 @@ class Residuals:
         self._examples, self._backend = _near_the_targets(examples), examples.backend
         self.lanes, self.mixed = lanes_for(loss.outputs, most_outputs), loss.outputs > most_outputs
         self._values, self._held = self._backend.xp.empty((2, examples.count), F), -1
+        if len(standards) not in (0, self.lanes):
+            raise ValueError("the category encoding was learned for another number of outputs")
         self._standards, self._derivatives = dict(enumerate(standards)), loss.derivatives(self._examples)
         self._backend.run(self._derivatives.before)
 
@@ -79,7 +82,8 @@ class Residuals:
         return self._standards[lane].spread / self._standards[lane].mass * self._examples.units.scale
 
     def _measure(self) -> Standard:
-        examples, standard = self._examples, Standard(*self._fences(), 0.0, 1.0, 1.0)
+        examples, fences = self._examples, _fences(_sample_of(self._backend, self._values[RESIDUAL]))
+        standard = Standard(*fences, centre=0.0, spread=1.0, mass=1.0)
         residual, mass, _ = examples.sums(_moment, 3, self._values, _single(standard)).tolist()
         if not (mass > 0 and math.isfinite(residual + mass)):
             return Standard(0.0, 0.0, 0.0, 1.0, 1.0)
@@ -89,22 +93,17 @@ class Residuals:
         )
         return standard._replace(spread=math.sqrt(variance) if 0 < variance < math.inf else 1.0)
 
-    def _fences(self) -> tuple[float, float]:
-        """Residuals may lie as far outside their bulk as it is wide.
 
-        Where the bulk is one value, as with a rare class, the bulk of the other values joins it.
-        """
-        sample = sample_of(self._backend, self._values[RESIDUAL])
-        low, high = _bulk(sample := sample[np.isfinite(sample)])
-        if low == high:
-            least, most = _bulk(sample[sample != low])
-            low, high = min(low, least), max(high, most)
-        return low - (high - low), high + (high - low)
+def _fences(sample: np.ndarray) -> tuple[float, float]:
+    """Residuals may lie as far outside their bulk as it is wide.
 
-
-def _bulk(values: np.ndarray) -> tuple[float, float]:
-    tail = min(1 + len(values) // TAIL, (len(values) - 1) // 2)
-    return (float(values[tail]), float(values[-1 - tail])) if len(values) else (-1.0, 1.0)
+    Each sign has its own tail, or else all the rows of a rare class would be taken for outliers.
+    """
+    sample = sample[np.isfinite(sample)]
+    most = min(1 + len(sample) // TAIL, (len(sample) - 1) // 2)
+    below, above = (min(most, FEW + np.count_nonzero(side) // TAIL) for side in (sample < 0, sample > 0))
+    low, high = sample[[below, -1 - above]].tolist() if len(sample) else (0.0, 0.0)
+    return (low - (high - low), high + (high - low)) if low < high else (-LARGEST_TARGET, LARGEST_TARGET)
 
 
 def _near_the_targets(examples: Examples) -> Examples:
@@ -112,13 +111,9 @@ def _near_the_targets(examples: Examples) -> Examples:
     backend, rows = examples.backend, examples.rows
     if examples.dataset.base_margin is not None:
         return examples
-    start = backend.to_host(rows.scores[:, 0])
-    if np.abs(start).max() <= FAR:
-        return examples
-    typical = max(
-        abs(sample_of(backend, column)[min(examples.count, 1 << 16) // 2]) for column in rows.targets
-    )
-    if np.abs(start).max() <= FAR * typical:
+    start, samples = backend.to_host(rows.scores[:, 0]), (_sample_of(backend, own) for own in rows.targets)
+    farthest = np.abs(start).max()
+    if farthest <= FAR or any(farthest <= FAR * abs(sample[len(sample) // 2]) for sample in samples):
         return examples
     moved = copy.copy(examples)
     moved.rows = rows._replace(scores=backend.xp.zeros(rows.scores.shape, F))
