@@ -11,7 +11,8 @@ import numpy as np
 from gpuboost.data import Block, Schema
 from gpuboost.encoding import state
 from gpuboost.encoding.derived import Derived
-from gpuboost.encoding.residuals import Standard
+from gpuboost.encoding.ordered import buckets_of
+from gpuboost.encoding.residuals import Residuals, Standard
 from gpuboost.encoding.training_rows import TrainingRows
 from gpuboost.encoding.writing import widened, write_looked_up
 from gpuboost.losses.base import Loss
@@ -75,7 +76,8 @@ class Encoding:
         """
         if not self.derived:
             return examples.dataset.bins
-        rows = TrainingRows(examples, loss, self.seed, len(self.sources), self.standards)
+        residuals, buckets = Residuals(examples, loss, self.standards), buckets_of(examples, self.seed)
+        rows = TrainingRows(examples, residuals, buckets, len(self.sources))
         for group in self._by_columns():
             rows.visit(group[0][1].cells)
             for feature, derived in group:

@@ -15,13 +15,16 @@ PRIORS = 1.0, 4.0, 16.0, 64.0, 256.0
 class HeldOut:
     """The sums of `values` by cell and half, and the prior under which they predict best.
 
-    `gain` is the fall in squared error that it brings, as a share of the residuals' first variance.
+    `gain` is the fall in squared error that it brings, as a share of the residuals' original variance.
     """
 
     def __init__(self, backend: Backend, values: Array, buckets: Array, cells: Array, size: int) -> None:
         xp, count = backend.xp, len(cells)
         self._backend, self._args = backend, (xp.zeros((size, 2, 2), np.int64), values, buckets, cells)
-        limbs, priors = xp.zeros((len(PRIORS), exact_sum.LIMBS), np.int64), backend.to_device(F(PRIORS))
+        limbs, priors = (
+            xp.zeros((len(PRIORS), exact_sum.LIMBS), np.int64),
+            backend.to_device(np.array(PRIORS, F)),
+        )
         backend.run(
             backend.scatter(_add_to_half, count, self._args[0].reshape(-1), values, buckets, cells),
             backend.sum(_gain, count, limbs, *self._args, priors),

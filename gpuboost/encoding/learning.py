@@ -12,8 +12,8 @@ from gpuboost.encoding.derived import COUNT, MIXTURE, TARGET, Derived
 from gpuboost.encoding.encoding import Encoding
 from gpuboost.encoding.held_out import HeldOut
 from gpuboost.encoding.ordered import Statistics, buckets_of
-from gpuboost.encoding.pairs import choose_pairs
-from gpuboost.encoding.residuals import lanes_for
+from gpuboost.encoding.pairs import FEW_LEVELS, choose_pairs
+from gpuboost.encoding.residuals import Residuals
 from gpuboost.encoding.training_rows import TrainingRows
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
@@ -21,7 +21,6 @@ from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.portable.routing import MAX_FEATURES
 
 MODES = "auto", "sets", "target"
-FEW_LEVELS = 16  # sets of no more are safe on any table
 ROWS_PER_SQUARED_LEVEL = 64
 
 
@@ -33,11 +32,14 @@ def learn_encoding(
     groups = [(column,) for column in encoded_columns(schema, examples.count, mode, allow_sets)]
     if not groups:
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
-    pairs = choose_pairs(examples, loss, buckets_of(examples, seed)) if allow_pairs else []
-    features = schema.n_features + (len(groups) + len(pairs)) * (lanes_for(loss.outputs) + 1) - len(groups)
+    buckets = buckets_of(examples, seed)
+    pairs = choose_pairs(examples, loss, buckets) if allow_pairs else []
+    residuals = Residuals(examples, loss)
+    features = schema.n_features - len(groups) + (len(groups) + len(pairs)) * (residuals.lanes + 1)
     if features > MAX_FEATURES:
         raise ValueError(f"the categories would make {features} features, and the limit is {MAX_FEATURES}")
-    rows, derived, further = TrainingRows(examples, loss, seed, features), {}, count(schema.n_features)
+    rows, further = TrainingRows(examples, residuals, buckets, features), count(schema.n_features)
+    derived: dict[int, Derived] = {}
     for columns in [*groups, *pairs]:
         cells, counts = Cells.found_in(backend, schema, Block(dataset.rows, dataset.level_codes), columns)
         rows.visit(cells)
@@ -45,7 +47,7 @@ def learn_encoding(
             feature = columns[0] if place == 0 and len(columns) == 1 else next(further)
             rows.write(feature, own, statistics)
             derived[feature] = own
-    return Encoding(schema, derived, allow_sets, int(seed), rows.residuals.standards), rows.bins()
+    return Encoding(schema, derived, allow_sets, int(seed), residuals.standards), rows.bins()
 
 
 def encoded_columns(schema: Schema, rows: int, mode: str, allow_sets: bool) -> list[int]:
@@ -62,7 +64,7 @@ def encoded_columns(schema: Schema, rows: int, mode: str, allow_sets: bool) -> l
 
 
 def _sets_overfit(levels: int, rows: int) -> bool:
-    """The gain that a set split finds in noise grows with the levels, and each level's rows shrink with them."""
+    """More levels give a set split more noise to fit, and fewer rows in each to tell it from signal."""
     return levels > FEW_LEVELS and rows < ROWS_PER_SQUARED_LEVEL * levels * levels
 
 
@@ -73,18 +75,13 @@ def _features(
     backend, residuals = rows.backend, rows.residuals
     sampled = backend.to_host(rows.cells[sample_rows(len(rows.cells))])
     for lane in range(residuals.lanes):
-        prior = HeldOut(backend, residuals.lane(lane), rows.buckets, rows.cells, rows.size).prior
+        prior = HeldOut(backend, residuals.values[lane], rows.buckets, rows.cells, rows.size).prior
         statistics = rows.statistics(lane, prior)
-        values = backend.to_host(statistics.by_cell).astype(np.float64) * residuals.unit(lane)
+        values = backend.to_host(statistics.by_cell).astype(np.float64) * residuals.units[lane]
         kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None
-        yield (
-            Derived(cells, kind, output, *_binned(values, sampled, max_bin), prior),
-            statistics,
-        )
-    yield (
-        Derived(cells, COUNT, None, *_binned(np.append(counts, 0.0), sampled, max_bin)),
-        None,
-    )
+        codes, unseen, edges = _binned(values, sampled, max_bin)
+        yield Derived(cells, kind, output, codes, unseen, edges, prior), statistics
+    yield Derived(cells, COUNT, None, *_binned(np.append(counts, 0.0), sampled, max_bin)), None
 
 
 def _binned(values: np.ndarray, sampled: np.ndarray, bins: int) -> tuple[np.ndarray, int, np.ndarray]:

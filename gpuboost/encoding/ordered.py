@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.arrays import moved
 from gpuboost.encoding.residuals import MASS, RESIDUAL
 from gpuboost.losses.examples import Examples
+from gpuboost.losses.queries import Queries
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import draw_key, uniform
 from gpuboost_kernels.portable.maths import F, sqrt
@@ -28,12 +28,12 @@ class Statistics(NamedTuple):
 
 def buckets_of(examples: Examples, seed: int) -> Array:
     """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels."""
-    backend, qid = examples.backend, examples.dataset.qid
-    queries, buckets = backend.xp.empty(0, np.int64), backend.xp.empty(examples.count, np.uint8)
-    if qid is not None:
-        qid = qid if isinstance(qid, np.ndarray) else moved(qid, backend.xp, np)
-        queries = backend.to_device(np.unique(qid, return_inverse=True)[1].astype(np.int64))
-    backend.run(backend.map(_draw_bucket, examples.count, queries, seed, buckets))
+    backend, queries = examples.backend, np.empty(0, np.int64)
+    if examples.dataset.qid is not None:
+        grouped, queries = Queries(examples), np.empty(examples.count, np.int64)
+        queries[grouped.order] = grouped.owners
+    buckets = backend.xp.empty(examples.count, np.uint8)
+    backend.run(backend.map(_draw_bucket, examples.count, backend.to_device(queries), seed, buckets))
     return buckets
 
 

@@ -1,5 +1,6 @@
 """Greedily chooses the pairs of columns that predict held-out rows beyond what single columns do."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -14,12 +15,12 @@ from gpuboost.losses.examples import Examples
 from gpuboost_kernels.portable.hashing import U, mix
 from gpuboost_kernels.steps import Array
 
+FEW_LEVELS = 16  # trees tell so many apart on any table
 FEW_CODES = 64  # a numeric column with no more may be a side of a pair
 MOST_COLUMNS = 128  # are measured singly
 MOST_SIDES = 16
 MOST_PAIRS = 8
 MOST_LANES = 3
-SMALL_TABLE = 1024  # cells
 LEAST_GAIN = 0.005  # of the variance
 NOISE = 32  # chance alone very seldom explains this many rows' worth of variance
 
@@ -40,13 +41,15 @@ def choose_pairs(examples: Examples, loss: Loss, buckets: Array) -> list[Columns
     known = sorted({*sides, *columns[:MOST_SIDES]}, key=lambda column: (_keys(schema, (column,)), column))
     for column in known + known[::-1]:  # twice, since correlated columns undo each other's work
         sample.take_out((column,))
+    left = {column: max(sample.gain((column,)), 0.0) for column in sides}  # which any pair would take up
     least = max(LEAST_GAIN, NOISE / sample.count)
     hurdles: dict[Columns, float] = {}
     for pair in combinations(sorted(sides), 2):
-        # Trees find by themselves a table that is small, or in order along both sides, if the effects
-        # of its columns alone lead them to it.
-        easy = _keys(schema, pair) <= SMALL_TABLE or not schema.is_categorical[[*pair]].any()
-        hurdles[pair] = max(least, singly[pair[0]] + singly[pair[1]] if easy else 0.0)
+        # Trees can part numbers and few levels in any way, so they find such a pair by themselves if
+        # the effects of its columns alone lead them to it.
+        easy = all(len(schema.levels[column] or ()) <= FEW_LEVELS for column in pair)
+        led = singly[pair[0]] + singly[pair[1]] if easy else 0.0
+        hurdles[pair] = max(least, led) + left[pair[0]] + left[pair[1]]
     return _greedily(sample, hurdles)
 
 
@@ -77,11 +80,10 @@ class _Sample:
         self.count, self._backend, self._schema = len(rows), backend, dataset.schema
         self._block, self._rows = Block(dataset.rows, dataset.level_codes), rows
         self._buckets, self._cells = buckets.take(rows), backend.xp.empty(self.count, np.int32)
-        residuals = Residuals(examples, loss, most_outputs=MOST_LANES)
-        self._lanes = [residuals.lane(lane).take(rows, axis=1) for lane in range(residuals.lanes)]
+        self._lanes = Residuals(examples, loss, most_outputs=MOST_LANES).values.take(rows, axis=2)
 
     def gain(self, columns: Columns) -> float:
-        return sum(each.gain for each in self._held_out(columns)) / len(self._lanes)
+        return math.fsum(each.gain for each in self._held_out(columns)) / len(self._lanes)
 
     def take_out(self, columns: Columns) -> None:
         for each in self._held_out(columns):
@@ -89,7 +91,7 @@ class _Sample:
 
     def _held_out(self, columns: Columns) -> list[HeldOut]:
         backend, keys = self._backend, _keys(self._schema, columns)
-        size, sides = min(keys, 4 * self.count), sides_of(self._schema, columns)
+        size, sides = min(keys, 2 * self.count), sides_of(self._schema, columns)
         args = self._block, self._rows, sides, size, keys > size, self._cells
         backend.run(backend.map(_hash_key, self.count, *args))
         return [HeldOut(backend, values, self._buckets, self._cells, size) for values in self._lanes]

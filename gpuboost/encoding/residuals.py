@@ -25,17 +25,16 @@ RESIDUAL, MASS = range(2)
 
 
 class Standard(NamedTuple):
-    """How one lane's derivatives become residuals of mean 0 and variance 1, and masses of mean 1."""
+    """How one lane's derivatives become residuals of mean 0 and variance 1, and masses of mean 1.
 
-    low: float
+    A residual is a negated gradient, and a mass is a Hessian.
+    """
+
+    low: float  # residuals are clipped to these first
     high: float
     centre: float  # the Newton step of all the rows, which is taken out
     spread: float
     mass: float
-
-
-def lanes_for(outputs: int, most_outputs: int = MOST_OUTPUTS) -> int:
-    return outputs if outputs <= most_outputs else min(MIXTURES, most_outputs)
 
 
 def _sample_of(backend: Backend, values: Array) -> np.ndarray:
@@ -44,7 +43,7 @@ def _sample_of(backend: Backend, values: Array) -> np.ndarray:
 
 
 class Residuals:
-    """Holds one lane at a time: one output, or one mixture of them. Standards not given are measured."""
+    """The derivatives by lane: an output, or a mixture of them. Standards that are not given are measured."""
 
     def __init__(
         self,
@@ -53,45 +52,30 @@ class Residuals:
         standards: Sequence[Standard] = (),
         most_outputs: int = MOST_OUTPUTS,
     ) -> None:
-        self._examples, self._backend = _near_the_targets(examples), examples.backend
-        self.lanes, self.mixed = lanes_for(loss.outputs, most_outputs), loss.outputs > most_outputs
-        self._values, self._held = self._backend.xp.empty((2, examples.count), F), -1
+        examples, self.mixed = _near_the_targets(examples), loss.outputs > most_outputs
+        self.lanes = min(MIXTURES, most_outputs) if self.mixed else loss.outputs
+        backend, rows = examples.backend, examples.rows
         if len(standards) not in (0, self.lanes):
             raise ValueError("the category encoding was learned for another number of outputs")
-        self._standards, self._derivatives = dict(enumerate(standards)), loss.derivatives(self._examples)
-        self._backend.run(self._derivatives.before)
+        self.values = backend.xp.empty((self.lanes, 2, examples.count), F)  # weighted; by RESIDUAL and MASS
+        derivatives, size = loss.derivatives(examples), (examples.count, self.lanes)
+        write = _derivative_writer(derivatives.item, self.mixed)
+        backend.run(derivatives.before, backend.map(write, size, rows, self.values, derivatives.args))
+        self.standards = tuple(standards or (_measured(examples, own) for own in self.values))
+        for own, standard in zip(self.values, self.standards, strict=True):
+            backend.run(backend.map(_standardise, examples.count, rows, own, _single(standard)))
+        # What turns a lane's ratio of residuals to masses into a step of the raw score.
+        self.units = [each.spread / each.mass * examples.units.scale for each in self.standards]
 
-    @property
-    def standards(self) -> tuple[Standard, ...]:
-        return tuple(self._standards[lane] for lane in range(self.lanes))
 
-    def lane(self, lane: int) -> Array:
-        """Float32 (2, rows), by RESIDUAL and MASS, times the weights. The next lane overwrites it."""
-        backend, count, rows = self._backend, self._examples.count, self._examples.rows
-        if lane != self._held:
-            write = _derivative_writer(self._derivatives.item, self.mixed)
-            backend.run(backend.map(write, count, lane, rows, self._values, self._derivatives.args))
-            if lane not in self._standards:
-                self._standards[lane] = self._measure()
-            backend.run(backend.map(_standardise, count, rows, self._values, _single(self._standards[lane])))
-            self._held = lane
-        return self._values
-
-    def unit(self, lane: int) -> float:
-        """Turns a ratio of residuals to masses into a step of the raw score."""
-        return self._standards[lane].spread / self._standards[lane].mass * self._examples.units.scale
-
-    def _measure(self) -> Standard:
-        examples, fences = self._examples, _fences(_sample_of(self._backend, self._values[RESIDUAL]))
-        standard = Standard(*fences, centre=0.0, spread=1.0, mass=1.0)
-        residual, mass, _ = examples.sums(_moment, 3, self._values, _single(standard)).tolist()
-        if not (mass > 0 and math.isfinite(residual + mass)):
-            return Standard(0.0, 0.0, 0.0, 1.0, 1.0)
-        standard = standard._replace(centre=residual / mass, mass=mass / examples.total_weight)
-        variance = (
-            float(examples.sums(_moment, 3, self._values, _single(standard))[2]) / examples.total_weight
-        )
-        return standard._replace(spread=math.sqrt(variance) if 0 < variance < math.inf else 1.0)
+def _measured(examples: Examples, values: Array) -> Standard:
+    standard = Standard(*_fences(_sample_of(examples.backend, values[RESIDUAL])), 0.0, 1.0, 1.0)
+    residual, mass = examples.sums(_moment, 2, values, _single(standard)).tolist()
+    if not (mass > 0 and math.isfinite(residual + mass)):
+        return Standard(0.0, 0.0, 0.0, 1.0, 1.0)
+    standard = standard._replace(centre=residual / mass, mass=mass / examples.total_weight)
+    variance = float(examples.sums(_moment, 3, values, _single(standard))[2]) / examples.total_weight
+    return standard._replace(spread=math.sqrt(variance) if 0 < variance < math.inf else 1.0)
 
 
 def _fences(sample: np.ndarray) -> tuple[float, float]:
@@ -101,7 +85,7 @@ def _fences(sample: np.ndarray) -> tuple[float, float]:
     """
     sample = sample[np.isfinite(sample)]
     most = min(1 + len(sample) // TAIL, (len(sample) - 1) // 2)
-    below, above = (min(most, FEW + np.count_nonzero(side) // TAIL) for side in (sample < 0, sample > 0))
+    below, above = (min(most, FEW + int(side.sum()) // TAIL) for side in (sample < 0, sample > 0))
     low, high = sample[[below, -1 - above]].tolist() if len(sample) else (0.0, 0.0)
     return (low - (high - low), high + (high - low)) if low < high else (-LARGEST_TARGET, LARGEST_TARGET)
 
@@ -133,7 +117,7 @@ def _derivative_writer(derivatives: Function, mixed: bool) -> Function:
             share = F(2) * uniform(mix(0, lane), output) - F(1) if mixed else F(1)
             residual -= share * F(gradient)
             mass += share * share * larger(F(hessian), F(0))
-        values[RESIDUAL, row], values[MASS, row] = residual, mass
+        values[lane, RESIDUAL, row], values[lane, MASS, row] = residual, mass
 
     return write
 

@@ -1,28 +1,24 @@
 """Builds the codes that trees are grown on, in which no row's depend on its own label."""
 
-from collections.abc import Sequence
-
 from gpuboost.data import Block
 from gpuboost.data.binning import transposed
 from gpuboost.data.workers import Workers
 from gpuboost.encoding.cells import Cells
 from gpuboost.encoding.derived import COUNT, Derived
-from gpuboost.encoding.ordered import Statistics, buckets_of, ordered_statistics
-from gpuboost.encoding.residuals import Residuals, Standard
+from gpuboost.encoding.ordered import Statistics, ordered_statistics
+from gpuboost.encoding.residuals import Residuals
 from gpuboost.encoding.writing import widened, write_binned, write_looked_up
-from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost_kernels.portable.layout import Bins
+from gpuboost_kernels.steps import Array
 
 
 class TrainingRows:
     """Visits one grouping of the rows at a time, and writes the features that come from it."""
 
-    def __init__(
-        self, examples: Examples, loss: Loss, seed: int, features: int, standards: Sequence[Standard] = ()
-    ) -> None:
-        self.backend, self._dataset, self._features = examples.backend, examples.dataset, features
-        self.residuals, self.buckets = Residuals(examples, loss, standards), buckets_of(examples, seed)
+    def __init__(self, examples: Examples, residuals: Residuals, buckets: Array, features: int) -> None:
+        self.backend, self.residuals, self.buckets = examples.backend, residuals, buckets
+        self._dataset, self._features = examples.dataset, features
         self._rows = widened(self.backend, self._dataset.rows, features)
 
     def visit(self, grouping: Cells) -> None:
@@ -31,7 +27,7 @@ class TrainingRows:
         self.size = len(grouping) + 1
 
     def statistics(self, lane: int, prior: float) -> Statistics:
-        values = self.residuals.lane(lane)
+        values = self.residuals.values[lane]
         return ordered_statistics(self.backend, values, self.buckets, self.cells, self.size, prior)
 
     def write(self, feature: int, derived: Derived, statistics: Statistics | None = None) -> None:
@@ -41,7 +37,7 @@ class TrainingRows:
             return
         lane = derived.output or 0
         by_row = (statistics or self.statistics(lane, derived.prior)).by_row
-        write_binned(self.backend, by_row, derived.edges / self.residuals.unit(lane), self._rows, feature)
+        write_binned(self.backend, by_row, derived.edges / self.residuals.units[lane], self._rows, feature)
 
     def bins(self) -> Bins:
         with Workers(getattr(self.backend, "threads", 1)) as workers:
