@@ -11,6 +11,8 @@ PLAIN = {
     "min_child_weight": 1.0,
     "subsample": 1.0,
     "colsample_bynode": 1.0,
+    "random_thresholds": False,
+    "category_encoding": "sets",
     "device": "cpu",
 }
 
@@ -44,7 +46,7 @@ def classes_of(signal, count):
 def assert_same_model(one, other):
     """The same bits in every array of the trees."""
     first, second = one.model_, other.model_
-    assert (first.schema, first.loss, first.units) == (second.schema, second.loss, second.units)
+    assert (first.encoding, first.loss, first.units) == (second.encoding, second.loss, second.units)
     np.testing.assert_array_equal(first.trees.sizes, second.trees.sizes)
     for mine, theirs in zip(
         (first.start, *first.trees.forest), (second.start, *second.trees.forest), strict=True

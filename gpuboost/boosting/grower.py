@@ -1,11 +1,11 @@
 """Grows trees in waves. It owns the node tables, row buffers and histograms, and knows no device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable import layout, ordering
+from gpuboost_kernels.portable import layout, ordering, symmetric
 from gpuboost_kernels.portable.finishing import Shelf, write_trees
 from gpuboost_kernels.portable.layout import Bins, Growth, Search, Settings
 from gpuboost_kernels.portable.waves import begin_trees, place_children, wave_planner
@@ -13,6 +13,7 @@ from gpuboost_kernels.steps import Array, Repeat, Steps
 
 WIDEST_WAVE = 1024  # nodes of one tree
 MOST_FIXED_WAVES = 64  # a deeper tree's waves run only while they have work
+GAIN_RUN = 64  # a multiple of every backend's run length
 SPECULATION = 3  # a leaf-wise tree has room for this many expansions per split
 
 
@@ -26,12 +27,21 @@ class Shape:
     features: np.ndarray  # layout.FEATURE
     interactions: np.ndarray
 
+    def refitted(self, gradients: int) -> "Shape":
+        """For trees whose leaves are found again afterwards, in other units than the search's."""
+        bounded = gradients == 1 and bool(self.features["direction"].any())
+        search = self.search._replace(gradients=gradients, bounded=bounded)
+        return replace(self, search=search, settings=self.settings._replace(max_step=np.inf))
+
 
 class Grower:
-    """Grows a round's `trees` trees, as many at once as the backend's histogram budget allows."""
+    """Grows a round's `trees` trees, as many at once as the backend's histogram budget allows.
 
-    def __init__(self, backend: Backend, bins: Bins, shape: Shape, trees: int) -> None:
-        self.backend, self.bins, self.shape = backend, bins, shape
+    It `shrinks` leaves by the learning rate unless told not to.
+    """
+
+    def __init__(self, backend: Backend, bins: Bins, shape: Shape, trees: int, shrinks: bool = True) -> None:
+        self.backend, self.bins, self.shape, self._shrinks = backend, bins, shape, shrinks
         xp, settings, planes = backend.xp, shape.settings, shape.search.planes
         splits, leafwise = settings.max_splits, shape.policy == "leafwise"
         # Nodes on the last level but one are never expanded: their children's sums are already known.
@@ -41,6 +51,8 @@ class Grower:
         self.together = -(-trees // -(-trees // together))
         affordable = budget // (8 * slot_size * self.together)
         self.width = max(1, min(WIDEST_WAVE, speculation if leafwise else splits, -(-expansions // 2)))
+        if shape.search.symmetric:  # a level is one wave, and needs all its histograms at once
+            self.width, affordable = -(-expansions // 2), expansions
         if expansions <= affordable:
             stored = slots = expansions
         else:
@@ -51,6 +63,11 @@ class Grower:
         def each(*size: int) -> tuple[int, ...]:
             return self.together, *size
 
+        candidates = -(-slot_size // planes // GAIN_RUN) * GAIN_RUN * 2 if shape.search.symmetric else 0
+        self._level_gains = xp.empty(each(candidates))
+        self._finalists = backend.records(
+            each(symmetric.MOST_LANES if candidates else 0), layout.candidate_record(planes)
+        )
         blocks = backend.feature_blocks(len(shape.features))
         self.growth = Growth(
             settings=settings._replace(tile_rows=backend.tile_rows, stored_slots=stored),
@@ -67,39 +84,54 @@ class Grower:
             cursors=xp.empty(each(self.width), np.int64),
             offsets=xp.empty(each(max(2 * self.width, splits) + 2), np.int64),
             candidates=backend.records(each(2 * self.width, blocks), layout.candidate_record(planes)),
+            gains=xp.zeros(each(2 * self.width, candidates), np.float32),
             histograms=xp.empty(each(slots, slot_size), np.int64),
             rows=xp.empty(each(2, len(bins.rows)), np.uint32),
         )
         self._find_splits = backend.splitter(shape.search, self.growth, bins)
         self._plan = wave_planner(shape.search, ordering.best_first if leafwise else ordering.level_by_level)
 
-    def grow(
-        self, statistics: Array, exponents: Array, sample: Array | None, shelf: Shelf, clock: Array
-    ) -> Steps:
+    def grow(self, statistics: Array, exponents: Array, sample: Array, shelf: Shelf, clock: Array) -> Steps:
         """Steps that put a tree on the shelf for each of `statistics` (trees, rows, planes).
 
         `exponents` (trees, 2, 256) counts their Hessians' and gradients' exponents, and is zeroed.
-        `sample` is a one-column table of codes that says which rows to use.
+        `sample` is a one-column table of codes that says which rows to use, or is empty.
         """
         backend, growth, steps = self.backend, self.growth, []
         for first in range(0, len(statistics), self.together):
             batch = statistics[first : first + self.together]
             trees = len(batch)
             steps += [
-                backend.team(begin_trees, trees, growth, exponents[first:], clock, first, sample is not None),
+                backend.team(begin_trees, trees, growth, exponents[first:], clock, first, sample.size > 0),
                 self._wave(batch, sample, 1),
                 self._later_waves(batch),
-                backend.team(write_trees, trees, growth, shelf, clock, first),
+                backend.team(write_trees, trees, growth, shelf, clock, first, self._shrinks),
             ]
         return steps
 
-    def _wave(self, statistics: Array, columns: Array | None, fresh_nodes: int) -> Steps:
+    def _wave(self, statistics: Array, columns: Array, fresh_nodes: int) -> Steps:
         backend, growth, trees = self.backend, self.growth, len(statistics)
         return [
-            [] if columns is None else backend.partition(growth, columns, trees),
+            backend.partition(growth, columns, trees) if columns.size else [],
             backend.team(place_children, trees, growth),
             self._find_splits(statistics, fresh_nodes),
+            self._level_split(trees) if self.shape.search.symmetric else [],
             backend.team(self._plan, trees, growth),
+        ]
+
+    def _level_split(self, trees: int) -> Steps:
+        backend, growth, totals, run = self.backend, self.growth, self._level_gains, self.backend.run_length
+        size = totals.shape[1] // run, trees
+        return [
+            backend.map(
+                symmetric.level_summer(run),
+                size,
+                growth.trees,
+                growth.gains,
+                totals,
+                cost=run * self.width // 8 + 1,
+            ),
+            backend.team(symmetric.choose_level_split, trees, growth, totals, self._finalists),
         ]
 
     def _later_waves(self, statistics: Array) -> Steps:

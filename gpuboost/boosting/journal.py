@@ -29,9 +29,12 @@ class Journal:
         )
         self.shelf = Shelf(forest, xp.zeros((self.capacity, trees), np.int64), xp.zeros(trees, np.int64))
         self.clock = backend.records((1,), CLOCK)
+        self.trees_per_round, self.rounds_at_once = trees, self.capacity
+        self.first_round, self.rate = 0, 0.0
 
     def open(self, round_: int, rate: float) -> None:
         """Starts a run of rounds, which overwrites the last."""
+        self.first_round, self.rate = round_, rate
         self.clock.storage[:] = self.backend.to_device(np.array([(round_, 0, rate, 0)], CLOCK)).storage
 
     def log(self, totals: Array) -> tuple[Array, Launch]:
@@ -43,20 +46,27 @@ class Journal:
     def tick(self) -> Launch:
         return self.backend.map(_tick, 1, self.clock)
 
-    def has_diverged(self) -> bool:
+    def _has_diverged(self) -> bool:
         return bool(self.backend.to_host(self.clock.storage).view(CLOCK)["diverged"].any())
 
     def trees(self, rounds: int) -> Trees:
         sizes = self.backend.to_host(self.shelf.sizes[:rounds]).flatten()
-        used = np.arange(sizes.max()) < sizes[:, None]
+        longest = sizes.max(initial=0)
+        used = np.arange(longest) < sizes[:, None]
 
         def read(array: Array) -> np.ndarray:
             if not len(array):
                 return self.backend.to_host(array)
             stretches = array.reshape(self.shelf.sizes.size, -1, *array.shape[1:])
-            return self.backend.to_host(stretches[: len(sizes), : sizes.max()])[used]
+            return self.backend.to_host(stretches[: len(sizes), :longest])[used]
 
-        return Trees(Forest(*map(read, self.shelf.forest)), sizes)
+        forest = Forest(*map(read, self.shelf.forest))
+        if rounds and (self._has_diverged() or not np.isfinite(forest.values).all()):
+            raise FloatingPointError(
+                f"training diverged by round {self.first_round + rounds}: a gradient or a leaf is not finite. "
+                "Lower learning_rate, or set max_delta_step or reg_lambda"
+            )
+        return Trees(forest, sizes)
 
 
 def _move(index: int, totals: Array, entries: Array, clock: Array) -> None:

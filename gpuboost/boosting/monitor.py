@@ -12,18 +12,32 @@ Metrics = dict[str, dict[str, float]]  # by set and then by name
 
 @dataclass
 class History:
-    values: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    values: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # as Metrics, then by round
     best_round: int | None = None
     best_score: float | None = None
+    records: dict[str, list[float]] = field(default_factory=dict)  # the method's own, by round
+
+    def first(self, rounds: int) -> "History":
+        """A copy that ends after that many rounds."""
+        values = {
+            group: {name: row[:rounds] for name, row in named.items()} for group, named in self.values.items()
+        }
+        records = {name: row[:rounds] for name, row in self.records.items()}
+        return History(values, self.best_round, self.best_score, records)
 
 
 class Monitor:
     """The last metric of the last set decides. A round is the best only if it is strictly better."""
 
     def __init__(
-        self, journal: Journal, measurements: Mapping[str, Mapping[str, Measurement]], patience: int | None
+        self,
+        journal: Journal,
+        measurements: Mapping[str, Mapping[str, Measurement]],
+        patience: int | None,
+        done: int,
     ) -> None:
-        self.history, self._backend, self._patience = History(), journal.backend, patience or math.inf
+        self.history, self._backend = History(), journal.backend
+        self._patience, self._first_round = patience or math.inf, done
         self._logs = [
             (group, name, measurement, *journal.log(measurement.totals))
             for group, named in measurements.items()
@@ -31,10 +45,15 @@ class Monitor:
         ]
         self.steps = [(measurement.steps, log) for _, _, measurement, _, log in self._logs]
 
+    def measure_now(self) -> Metrics:
+        """Before the first round, when the journal's first entry is free."""
+        self._backend.run(self.steps)
+        return self.read(1)[0]
+
     def rounds_left(self, done: int) -> float:
         """How many more rounds will run even if none improves."""
         best = self.history.best_round
-        return self._patience + 1 + (0 if best is None else best - done)
+        return self._patience + 1 + (self._first_round if best is None else best) - done
 
     def read(self, rounds: int) -> list[Metrics]:
         results: list[Metrics] = [{} for _ in range(rounds)]
@@ -43,17 +62,33 @@ class Monitor:
                 result.setdefault(group, {})[name] = measurement.finish(totals)
         return results
 
-    def note(self, round_: int, metrics: Metrics) -> None:
+    def note(self, round_: int, metrics: Metrics) -> bool:
+        """Returns whether the round is the best so far."""
         history = self.history
         for group, named in metrics.items():
             for name, value in named.items():
                 history.values.setdefault(group, {}).setdefault(name, []).append(value)
-        if self._logs:
-            group, name, measurement, _, _ = self._logs[-1]
-            score, best, sign = (
-                metrics[group][name],
-                history.best_score,
-                -1 if measurement.higher_is_better else 1,
-            )
-            if best is None or math.isnan(best) or sign * score < sign * best:
-                history.best_round, history.best_score = round_, score
+        if not self._logs:
+            return False
+        group, name, measurement, _, _ = self._logs[-1]
+        score, best = metrics[group][name], history.best_score
+        if (
+            best is None
+            or math.isnan(best)
+            or (score > best if measurement.higher_is_better else score < best)
+        ):
+            history.best_round, history.best_score = round_, score
+        return history.best_round == round_
+
+    def resume(self, earlier: History) -> None:
+        """Continues the history of an earlier fit, if its last round measures as the model does now."""
+        now, earlier = self.measure_now(), earlier.first(self._first_round)
+        then = {
+            group: {name: row[-1] for name, row in named.items() if row}
+            for group, named in earlier.values.items()
+        }
+        if now == then:
+            self.history = earlier
+        else:
+            self.note(self._first_round - 1, now)
+            self.history.values = {}

@@ -1,22 +1,102 @@
 """Row sampling. A row's draw is a hash of the seed, the round and its number."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from gpuboost.boosting.statistics import Statistics
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import ROWS, draw_key, uniform
+from gpuboost_kernels.portable.maths import F, larger, smaller, sqrt
+from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.portable.waves import LEFT_OUT, SAMPLED
-from gpuboost_kernels.steps import Array, Steps
+from gpuboost_kernels.steps import Array, Scalar, Steps
+
+HESSIAN_SHARE = F(0.1)  # of a row's importance, so that rows with no gradient left still inform the Hessians
+BUCKET_SHIFT = 21  # four buckets of importance for each power of two
+BUCKETS = 1 << (31 - BUCKET_SHIFT)
 
 
-def uniform_sample(
-    backend: Backend, rows: int, share: float, seed: int, clock: Array
-) -> tuple[Array | None, Steps]:
-    """The sample as the grower takes it, and the step that draws it."""
+class Sample(NamedTuple):
+    """Either array has no rows if it is not needed."""
+
+    codes: Array  # uint8 (1, rows): SAMPLED or LEFT_OUT
+    factors: Array  # float32 (rows,): 1 / the chance that the row had
+
+
+def factor_of(sample: Sample, row: int) -> Scalar:
+    """What a row's weight is multiplied by."""
+    if sample.codes.size and sample.codes[0, row] == LEFT_OUT:
+        return F(0)
+    return sample.factors[row] if len(sample.factors) else F(1)
+
+
+def draw_sample(
+    backend: Backend, kind: str, share: float, statistics: Statistics, seed: int, clock: Array
+) -> tuple[Sample, Steps]:
+    """The steps run once the statistics are written. Gradient-based sampling reweights them."""
+    xp, values = backend.xp, statistics.values
+    rows = values.shape[1] if share < 1 else 0
+    sample = Sample(xp.empty((1, rows), np.uint8), xp.empty(rows if kind == "gradient" else 0, F))
     if share == 1:
-        return None, []
-    sample = backend.xp.empty((1, rows), np.uint8)
-    return sample, backend.map(_draw, rows, sample, np.float32(share), seed, clock)
+        return sample, []
+    if kind == "uniform":
+        return sample, backend.map(_draw_uniformly, rows, sample, F(share), seed, clock)
+    counts, threshold = xp.zeros(BUCKETS, np.int64), xp.empty(1, F)
+    return sample, [
+        backend.map(_find_importance, rows, values, sample.factors),
+        backend.scatter(_count_importance, rows, counts, sample.factors),
+        backend.map(_find_threshold, 1, counts, share * rows, threshold),
+        backend.map(_draw_by_importance, rows, sample, threshold, F(share), seed, clock),
+        backend.clear(statistics.exponents),
+        statistics.fill(_reweighted, values, sample),
+    ]
 
 
-def _draw(row: int, sample: Array, share: float, seed: int, clock: Array) -> None:
-    sample[0, row] = SAMPLED if uniform(draw_key(seed, clock[0].round, ROWS), row) < share else LEFT_OUT
+def _code(row: int, chance: Scalar, seed: int, clock: Array) -> int:
+    return SAMPLED if uniform(draw_key(seed, clock[0].round, ROWS), row) < chance else LEFT_OUT
+
+
+def _draw_uniformly(row: int, sample: Sample, share: Scalar, seed: int, clock: Array) -> None:
+    sample.codes[0, row] = _code(row, share, seed, clock)
+
+
+def _find_importance(row: int, values: Array, out: Array) -> None:
+    total = F(0)
+    for lane in range(len(values)):
+        hessian, gradient = values[lane, row, 0], values[lane, row, 1]
+        total += gradient * gradient + HESSIAN_SHARE * hessian * hessian
+    out[row] = sqrt(smaller(total, F(3e38)))
+
+
+def _count_importance(row: int, counts: Array, importances: Array) -> None:
+    fetch_add(counts, F(importances[row]).view(np.uint32) >> BUCKET_SHIFT, 1)
+
+
+def _bucket_middle(bucket: int) -> float:
+    return np.float64(np.int32((2 * bucket + 1) << (BUCKET_SHIFT - 1)).view(np.float32))
+
+
+def _find_threshold(_: int, counts: Array, wanted: float, threshold: Array) -> None:
+    """Solves sum(min(1, importance / threshold)) = wanted: the chances that give the least variance."""
+    above, below, threshold[0] = 0, 0.0, 0
+    for bucket in range(BUCKETS):
+        above += counts[bucket]
+    for bucket in range(BUCKETS):
+        if counts[bucket] and above + below / _bucket_middle(bucket) > wanted:
+            above, below = above - counts[bucket], below + counts[bucket] * _bucket_middle(bucket)
+            threshold[0] = below / (wanted - above) if wanted > above else 0.0
+        counts[bucket] = 0
+
+
+def _draw_by_importance(
+    row: int, sample: Sample, threshold: Array, share: Scalar, seed: int, clock: Array
+) -> None:
+    importance = sample.factors[row]
+    chance = F(1) if importance >= threshold[0] else larger(importance / threshold[0], share * F(2.0**-10))
+    sample.codes[0, row], sample.factors[row] = _code(row, chance, seed, clock), F(1) / chance
+
+
+def _reweighted(row: int, lane: int, values: Array, sample: Sample) -> tuple[Scalar, Scalar]:
+    factor = factor_of(sample, row)
+    return values[lane, row, 1] * factor, values[lane, row, 0] * factor

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.boosting.constraints import directions, interaction_groups
 from gpuboost.boosting.grower import Shape
+from gpuboost.encoding import Encoding
 from gpuboost_kernels.portable.layout import FEATURE, Search, Settings
 
 MOST_LEAVES = 1 << 17
@@ -19,10 +21,14 @@ def feature_table(widths: np.ndarray, is_set: np.ndarray) -> np.ndarray:
     return features
 
 
-def shape_for(params: Mapping[str, Any], features: np.ndarray, rows: int, scale: float) -> Shape:
+def shape_for(params: Mapping[str, Any], encoding: Encoding, rows: int, scale: float) -> Shape:
     """`scale` is that of the target: users give penalties in its own units."""
+    features = feature_table(encoding.widths, encoding.is_set)
+    features["direction"] = directions(params["monotone_constraints"], encoding)
     depth = min(params["max_depth"] or MOST_LEAVES, MOST_LEAVES)
-    leaves = min(params["max_leaves"] or MOST_LEAVES, 1 << min(depth, 30), max(rows, 2))
+    leaves = min(params["max_leaves"] or MOST_LEAVES, 1 << min(depth, 30))
+    if params["grow_policy"] != "symmetric":  # which alone has empty leaves
+        leaves = min(leaves, max(rows, 2))
     counts = [len(features)]
     for stage in ("tree", "level", "node"):
         counts.append(max(1, math.floor(counts[-1] * params[f"colsample_by{stage}"] + 1e-9)))
@@ -46,5 +52,13 @@ def shape_for(params: Mapping[str, Any], features: np.ndarray, rows: int, scale:
         counted=settings.min_child_samples > 1,
         bounded=bool(settings.max_step < math.inf or features["direction"].any()),
         sets=bool(features["is_set"].any()),
+        symmetric=params["grow_policy"] == "symmetric",
+        drawn=bool(params["random_thresholds"]),
     )
-    return Shape(params["grow_policy"], search, settings, features, np.zeros((len(features), 0), np.uint64))
+    return Shape(
+        params["grow_policy"],
+        search,
+        settings,
+        features,
+        interaction_groups(params["interaction_constraints"], encoding),
+    )

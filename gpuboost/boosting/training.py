@@ -1,20 +1,24 @@
 """From binned datasets to a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.gradient import gradient_round
+from gpuboost.boosting.method import Method, Scored, Setup
 from gpuboost.boosting.monitor import History, Monitor
 from gpuboost.boosting.scheduler import run_rounds
-from gpuboost.boosting.shapes import feature_table, shape_for
+from gpuboost.boosting.shapes import shape_for
 from gpuboost.data import Dataset
+from gpuboost.encoding import Encoding, learn_encoding
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost.metrics import measurements
+from gpuboost.model.file import FilePath
 from gpuboost.model.model import Model, add_start
 from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.steps import Array
 
 
@@ -24,26 +28,76 @@ class Labelled(NamedTuple):
     weights: Array | None  # positive; the dataset's own, unless classes are weighted too
 
 
-def train(
-    backend: Backend, params: Mapping[str, Any], loss: Loss, data: Labelled, eval_sets: Sequence[Labelled]
-) -> tuple[Model, History]:
-    schema, units = data.dataset.schema, loss.units(data.targets)
-    examples, *others = (Examples(backend, *each, loss.outputs, units) for each in (data, *eval_sets))
+class Outcome(NamedTuple):
+    model: Model
+    history: History
+    params: Mapping[str, Any]  # those that reproduce it
+
+
+@dataclass(frozen=True)
+class Job:
+    backend: Backend
+    method: Callable[[Setup], Method]
+    params: Mapping[str, Any]  # resolved
+    loss: Loss
+    data: Labelled
+    eval_sets: Sequence[Labelled] = ()
+    earlier: Outcome | None = None  # to continue from
+
+
+def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
+    """`save` writes a checkpoint when a callback asks for one."""
+    params, loss, earlier = job.params, job.loss, job.earlier and job.earlier.model
+    units = earlier.units if earlier else loss.units(job.data.targets)
+    examples, *others = (
+        Examples(job.backend, *each, loss.outputs, units) for each in (job.data, *job.eval_sets)
+    )
     for each in (examples, *others):
         loss.check(each)
-    start = np.asarray(loss.start(examples), np.float32)
-    backend.run([add_start(backend, start, each.rows.scores) for each in (examples, *others)])
+    start = earlier.start if earlier else np.asarray(loss.start(examples), np.float32)
+    job.backend.run([add_start(job.backend, start, each.rows.scores) for each in (examples, *others)])
 
-    shape = shape_for(
-        params, feature_table(schema.widths, schema.is_categorical), examples.count, units.scale
+    encoding, bins = (
+        (earlier.encoding, earlier.encoding.training_bins(examples, loss))
+        if earlier
+        else _encode(job, examples)
     )
-    one_round, journal = gradient_round(params, loss, shape, examples, others)
+    shape = shape_for(params, encoding, examples.count, units.scale)
+    scored = [Scored(each, encoding_bins(job.backend, encoding, each.dataset)) for each in others]
+    method = job.method(Setup(job.backend, params, loss, shape, Scored(examples, bins), scored))
     watched = {
         f"validation_{i}": measurements(params["eval_metric"], each, loss) for i, each in enumerate(others)
     }
-    monitor = Monitor(journal, watched, params["early_stopping_rounds"])
-    trees = run_rounds(params, one_round, journal, monitor)
+    done = earlier.rounds if earlier else 0
+    monitor = Monitor(method.journal, watched, params["early_stopping_rounds"], done)
+    if job.earlier:
+        method.resume(job.earlier.model.trees)
+        monitor.resume(job.earlier.history)
 
-    if params["early_stopping_rounds"] and monitor.history.best_round is not None:
-        trees = trees.first((monitor.history.best_round + 1) * len(journal.shelf.starts))
-    return Model(schema, loss, units, start, trees, data.dataset.base_margin is not None), monitor.history
+    def outcome(final: bool) -> Outcome:
+        best, offsets = monitor.history.best_round, job.data.dataset.base_margin is not None
+        cut = final and params["early_stopping_rounds"] and best is not None
+        trees = method.best_trees(best + 1) if cut and best is not None else method.trees()
+        model = Model(encoding, loss, units, start, trees, offsets)
+        return Outcome(method.finished(model), replace(monitor.history, records=method.records), params)
+
+    run_rounds(method, monitor, done, lambda path: save(outcome(final=False), path))
+    return outcome(final=True)
+
+
+def _encode(job: Job, examples: Examples) -> tuple[Encoding, Bins]:
+    """A pair of columns could break a constraint on one of them."""
+    params = job.params
+    constrained = any(
+        params.get(name) is not None for name in ("monotone_constraints", "interaction_constraints")
+    )
+    sets = params["grow_policy"] != "symmetric"
+    return learn_encoding(
+        examples, job.loss, params["category_encoding"], params["random_state"], sets, not constrained
+    )
+
+
+def encoding_bins(backend: Backend, encoding: Encoding, dataset: Dataset) -> Bins:
+    """The codes of rows that are only scored, and so need no column-major copy."""
+    rows = encoding.apply(backend, dataset.rows, dataset.level_codes)
+    return Bins(rows, rows[:0])

@@ -5,10 +5,6 @@ import operator
 from typing import Any, Self
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.layout import CODES, Bins
-from gpuboost_kernels.portable.routing import MAX_FEATURES
-from gpuboost_kernels.steps import Array
 
 from gpuboost import devices
 from gpuboost.data.arrays import as_array, moved
@@ -20,6 +16,10 @@ from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import CODES, Bins
+from gpuboost_kernels.portable.routing import MAX_FEATURES
+from gpuboost_kernels.steps import Array
 
 MAX_BIN = CODES - 1
 ROW_ARRAYS = "y", "sample_weight", "base_margin", "qid", "event"
@@ -78,6 +78,7 @@ class Dataset:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
                 setattr(self, name, row_array(value, name, len(table), self.backend))
+            self.source_length = len(table)
             self._source_rows = weighted_rows(self.sample_weight, self.backend)
             if self._source_rows is not None:
                 table = table.select(self._source_rows)
@@ -116,6 +117,10 @@ class Dataset:
     def source_row(self, row: int) -> int:
         """The number that a row had in X."""
         return int(row if self._source_rows is None else self._source_rows[row])
+
+    def kept(self, values: np.ndarray) -> np.ndarray:
+        """Of `source_length` values, one for each row of X, those of the rows that are here."""
+        return values if self._source_rows is None else values[self._source_rows]
 
     def subset(self, rows: Any) -> Self:
         """Some rows, by position, slice or boolean mask, in that order and with the same schema."""

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from gpuboost_kernels.portable.binning import BIN_COUNT, IS_EXHAUSTIVE, VACANT, Cuts, find_cuts
-from gpuboost_kernels.portable.hashing import EDGE_SAMPLE, draw_key, mix
-from gpuboost_kernels.portable.layout import CODES
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.columns import Rows
 from gpuboost.data.reader import Reader
 from gpuboost.data.workers import CELLS_PER_THREAD, spans
+from gpuboost_kernels.portable.binning import BIN_COUNT, IS_EXHAUSTIVE, VACANT, Cuts, find_cuts
+from gpuboost_kernels.portable.hashing import EDGE_SAMPLE, draw_key, mix
+from gpuboost_kernels.portable.layout import CODES
+from gpuboost_kernels.steps import Array
 
 SAMPLE_ROWS = 1 << 16  # about 256 for each bin
 SAMPLE_SEED = 0
@@ -28,11 +28,11 @@ class Quantiles:
     in_doubt: np.ndarray  # each sampled value has its own bin, but other rows may have other values
 
 
-def sample_rows(n_rows: int) -> Rows:
-    """One row, picked by a hash, from each of `SAMPLE_ROWS` even stretches of the table."""
-    if n_rows <= SAMPLE_ROWS:
+def sample_rows(n_rows: int, count: int = SAMPLE_ROWS) -> Rows:
+    """One row, picked by a hash, from each of `count` even stretches of the table."""
+    if n_rows <= count:
         return slice(0, n_rows)
-    starts = np.arange(SAMPLE_ROWS + 1, dtype=np.uint64) * np.uint64(n_rows) // np.uint64(SAMPLE_ROWS)
+    starts = np.arange(count + 1, dtype=np.uint64) * np.uint64(n_rows) // np.uint64(count)
     with np.errstate(over="ignore"):
         draws = mix(draw_key(SAMPLE_SEED, 0, EDGE_SAMPLE), starts[:-1])
     return (starts[:-1] + draws % np.diff(starts)).astype(np.int64)

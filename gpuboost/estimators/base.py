@@ -1,26 +1,28 @@
-"""What all estimators share: parameters, the way in for data, and the fitted model."""
+"""What all estimators share: their parameters, and the way through `fit`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, fields
 from typing import Any, Self, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.boosting.monitor import History
-from gpuboost.boosting.training import Labelled, train
+from gpuboost.boosting.dart import Dart
+from gpuboost.boosting.gradient import GradientBoosting as GradientMethod
+from gpuboost.boosting.holdout import train_with_holdout
+from gpuboost.boosting.method import Method, Setup
+from gpuboost.boosting.training import Job, Labelled, Outcome
 from gpuboost.data import Dataset
-from gpuboost.data.dataset import categorical_positions
 from gpuboost.devices import backend_for
 from gpuboost.estimators import defaults, saving
+from gpuboost.estimators.explaining import Explaining
+from gpuboost.estimators.exporting import Exporting
+from gpuboost.estimators.inputs import evaluation_sets, training_set
 from gpuboost.estimators.parameters import check_names, check_values
 from gpuboost.losses.base import Loss
 from gpuboost.metrics import metric_names
 from gpuboost.model.file import FilePath
-from gpuboost.model.model import Model
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.steps import Array
 
 Encoder = Callable[[Dataset], Labelled]
 
@@ -33,7 +35,7 @@ def estimator(cls: Any) -> Any:
 
 
 @estimator
-class Estimator(BaseEstimator):
+class Estimator(Explaining, Exporting):
     grow_policy: str = "auto"
     max_depth: int | str | None = "auto"
     max_leaves: int | str | None = "auto"
@@ -43,8 +45,9 @@ class Estimator(BaseEstimator):
     colsample_bylevel: float = 1.0
     colsample_bynode: float | str = "auto"
     categorical_features: Any = "auto"
-    early_stopping_rounds: int | None = None
-    eval_metric: Any = "auto"
+    category_encoding: str = "auto"
+    interaction_constraints: Any = None
+    random_thresholds: bool | str = "auto"
     random_state: int | None = 0
     device: str = "auto"
     n_jobs: int | None = None
@@ -63,8 +66,6 @@ class Estimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    # Fitting
-
     def fit(
         self,
         X: Any,
@@ -77,40 +78,50 @@ class Estimator(BaseEstimator):
     ) -> Self:
         """Fits on a table and its labels, or on a `Dataset`.
 
-        `eval_set` is a list of `(X, y)` pairs or of `Dataset`s, measured after every round.
+        `eval_set` is a list of `(X, y)` pairs or of `Dataset`s, measured after every round. Without
+        one, early stopping holds out some rows, and keeps those with the same `groups` value together.
         """
         return self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin)
 
     def _fit(self, table: Any, eval_set: Any, groups: Any, **columns: Any) -> Self:
-        given = self.get_params(deep=False)
-        check_values(given)
+        """A fit that fails leaves the estimator as it was."""
+        check_values(self.get_params(deep=False))
         inherited = isinstance(table, Dataset) and self.device == "auto"
         backend = backend_for(table.backend.name if inherited else self.device, self.n_jobs)
         with backend.active():
-            fitted = self._trained(backend, given, table, eval_set, columns)
-        self._adopt(**fitted)
+            self._fit_on(backend, table, eval_set, groups, columns)
         return self
 
-    def _trained(
-        self, backend: Backend, given: dict[str, Any], table: Any, eval_set: Any, columns: dict[str, Any]
-    ) -> dict[str, Any]:
+    def _fit_on(
+        self, backend: Backend, table: Any, eval_set: Any, groups: Any, columns: dict[str, Any]
+    ) -> None:
         """A frame of its own, so that its device arrays are gone by the time the backend is left."""
-        dataset = self._training_set(backend, table, columns)
-        eval_sets = [self._eval_set(backend, each, dataset) for each in _listed(eval_set)]
-        if self.early_stopping_rounds and not eval_sets:
-            raise ValueError("early_stopping_rounds needs an eval_set")
+        given = self.get_params(deep=False)
+        earlier = (
+            Outcome(self.model_, self._history, self.params_)
+            if given.get("warm_start") and hasattr(self, "model_")
+            else None
+        )
+        dataset = training_set(table, columns, given, backend, earlier.model.schema if earlier else None)
+        others = evaluation_sets(eval_set, dataset, backend, self.n_jobs)
         loss, encode, classes = self._problem(given, dataset, backend)
-        metric_names(self.eval_metric, loss)
-        params = defaults.resolved(given) | {"max_bin": dataset.max_bin}
-        data, *others = map(encode, (dataset, *eval_sets))
-        model, history = train(backend, params, loss, data, others)
-        return {
-            "model": model,
-            "history": history,
-            "params": params,
-            "classes": classes,
-            "device": backend.name,
-        }
+        if earlier:
+            self._check_continuation(loss, classes, dataset)
+        params = self._resolved(given, dataset, loss, self.params_ if earlier else None)
+        settings = defaults.ABSENT | params
+        if others or settings["early_stopping_rounds"]:
+            metric_names(settings["eval_metric"], loss)
+        job = Job(backend, self._method, settings, loss, encode(dataset), [*map(encode, others)], earlier)
+
+        def adopt(estimator: Self, outcome: Outcome) -> Self:
+            used = {name: outcome.params[name] for name in params}
+            estimator._adopt(outcome.model, outcome.history, used, classes, backend.name)
+            return estimator
+
+        def save(outcome: Outcome, path: FilePath) -> None:
+            adopt(copy(self), outcome).save(path)
+
+        adopt(self, train_with_holdout(job, groups, classes is not None, save))
 
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
@@ -118,101 +129,67 @@ class Estimator(BaseEstimator):
         """The loss, how labels become its targets, and the classes if there are any."""
         raise NotImplementedError
 
-    def _training_set(self, backend: Backend, table: Any, columns: dict[str, Any]) -> Dataset:
-        binning = {name: getattr(self, name) for name in ("max_bin", "categorical_features")}
-        binning = {name: value for name, value in binning.items() if not defaults.is_auto(value)}
-        if not isinstance(table, Dataset):
-            table = Dataset(table, **columns, **binning, device=backend.name, n_jobs=self.n_jobs)
-        elif extra := [name for name, value in columns.items() if value is not None]:
-            raise ValueError(f"X is a Dataset, so {extra[0]} must be given to it and not to fit")
-        else:
-            _check_binning(table, binning)
-        return _usable(table, backend, type(self).__name__)
+    def _resolved(
+        self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        """The parameters, with a value for each "auto". `earlier` are those of the fit being continued."""
+        raise NotImplementedError
 
-    def _eval_set(self, backend: Backend, item: Any, training: Dataset) -> Dataset:
-        if isinstance(item, tuple | list) and len(item) == 2:
-            item = Dataset(*item, reference=training, device=backend.name, n_jobs=self.n_jobs)
-        if not isinstance(item, Dataset):
-            raise ValueError("eval_set must be a list of (X, y) pairs or of Datasets")
-        if item.schema != training.schema:
+    def _method(self, setup: Setup) -> Method:
+        raise NotImplementedError
+
+    def _check_continuation(self, loss: Loss, classes: np.ndarray | None, dataset: Dataset) -> None:
+        if classes is not None and classes.tolist() != self.classes_.tolist():
             raise ValueError(
-                "a Dataset in eval_set must be binned as the training one: pass that as reference="
+                f"warm_start needs the same classes: {self.classes_.tolist()}, not {classes.tolist()}"
             )
-        for name in ("base_margin", "qid", "event"):
-            if (getattr(item, name) is None) != (getattr(training, name) is None):
-                raise ValueError(
-                    f"{name} must be given for both training and eval_set (as a Dataset), or neither"
-                )
-        return _usable(item, backend, "eval_set")
-
-    def _adopt(
-        self, model: Model, history: History, params: dict[str, Any], classes: np.ndarray | None, device: str
-    ) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self.model_, self.params_, self.device_ = model, params, device
-        self.n_estimators_, self.n_features_in_ = model.rounds, model.schema.n_features
-        self.evals_result_ = history.values
-        self.best_iteration_, self.best_score_ = history.best_round, history.best_score
-        if model.schema.names is not None:
-            self.feature_names_in_ = np.array(model.schema.names, object)
-        if classes is not None:
-            self.classes_ = classes
-
-    # Using the model
-
-    def _backend(self) -> Backend:
-        check_is_fitted(self)
-        return backend_for(self.device, self.n_jobs)
-
-    def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
-        """A single column comes back as a vector."""
-        backend = self._backend()
-        result = self.model_.predict(table, backend, base_margin, raw)
-        return result[:, 0] if result.shape[1] == 1 else result
-
-    def predict_raw(self, X: Any, *, base_margin: Any = None) -> Array:
-        """Scores before the link: (rows,), or (rows, outputs)."""
-        return self._predict(X, base_margin, raw=True)
+        if (type(loss), loss.outputs) != (type(self.model_.loss), self.model_.loss.outputs):
+            raise ValueError(
+                f"warm_start needs the same objective and targets: {self.model_.loss}, not {loss}"
+            )
+        if self.get_params()["multi_strategy"] != self.params_["multi_strategy"]:
+            raise ValueError(f"warm_start needs the same multi_strategy, {self.params_['multi_strategy']!r}")
+        if self.model_.needs_offsets != (dataset.base_margin is not None):
+            raise ValueError("warm_start needs base_margin in both fits, or in neither")
 
     def save(self, path: FilePath) -> None:
         """Writes the fitted estimator to one file, for `gpuboost.load`. A failure leaves an old file whole."""
-        check_is_fitted(self)
         saving.save(self, path)
 
 
 @estimator
-class GradientBoosting(Estimator):
+class Stoppable(Estimator):
+    """The parameters of early stopping."""
+
+    early_stopping_rounds: int | None = None
+    eval_metric: Any = "auto"
+    validation_fraction: float | str = "auto"
+    validation_split: str = "random"
+    refit: bool | str = "auto"
+
+
+@estimator
+class GradientBoosting(Stoppable):
     n_estimators: int | str = "auto"
     learning_rate: float | str = "auto"
+    step: str = "newton"
     reg_lambda: float | str = "auto"
     reg_alpha: float = 0.0
     min_split_gain: float = 0.0
     min_child_weight: float | str = "auto"
     max_delta_step: float | str = "auto"
     subsample: float | str = "auto"
+    sampling: str = "uniform"
+    dropout_rate: float = 0.0
+    monotone_constraints: Any = None
+    multi_strategy: str = "one_output_per_tree"
+    callbacks: Any = None
+    warm_start: bool = False
 
+    def _resolved(
+        self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        return defaults.for_gradient_boosting(given, dataset, loss, earlier)
 
-def _listed(eval_set: Any) -> Sequence[Any]:
-    if eval_set is None:
-        return []
-    return eval_set if isinstance(eval_set, list | tuple) else [eval_set]
-
-
-def _check_binning(dataset: Dataset, binning: Mapping[str, Any]) -> None:
-    schema = dataset.schema
-    if binning.get("max_bin", schema.max_bin) != schema.max_bin:
-        raise ValueError(f"max_bin is {binning['max_bin']}, but the Dataset was binned with {schema.max_bin}")
-    wanted = categorical_positions(
-        binning.get("categorical_features", "auto"), schema.names, schema.n_features
-    )
-    if numeric := wanted - set(dataset.categorical_features):
-        raise ValueError(f"categorical_features has column {min(numeric)}, which is numeric in the Dataset")
-
-
-def _usable(dataset: Dataset, backend: Backend, user: str) -> Dataset:
-    if dataset.y is None:
-        raise ValueError(f"{user} requires y to be passed, but the target y is None")
-    if dataset.backend.name != backend.name:
-        raise ValueError(f"the Dataset is on {dataset.backend.name!r}, but the fit runs on {backend.name!r}")
-    return dataset
+    def _method(self, setup: Setup) -> Method:
+        return Dart(setup) if self.dropout_rate else GradientMethod(setup)

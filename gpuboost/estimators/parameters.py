@@ -36,6 +36,7 @@ def whole(low: int, high: int | None = None) -> Allowed:
     return _number(words, Integral, lambda value: low <= value <= (high or 2**62))
 
 
+DEEPEST_SYMMETRIC = 16
 AUTO, NONE = one_of("auto"), one_of(None)
 FLAG = Allowed("True or False", lambda value: isinstance(value, Integral | np.bool_) and value in (0, 1))
 POSITIVE = _number("a positive number", Real, lambda value: 0 < value < math.inf)
@@ -46,7 +47,7 @@ SHARE = _number("a number above 0 and at most 1", Real, lambda value: 0 < value 
 ALLOWED = {
     "n_estimators": whole(1) | AUTO,
     "learning_rate": POSITIVE | AUTO,
-    "grow_policy": one_of("depthwise", "leafwise") | AUTO,
+    "grow_policy": one_of("depthwise", "leafwise", "symmetric") | AUTO,
     "max_depth": whole(1) | NONE | AUTO,
     "max_leaves": whole(2, MOST_LEAVES) | NONE | AUTO,
     "max_bin": whole(2, 255) | AUTO,
@@ -61,6 +62,18 @@ ALLOWED = {
     "colsample_bylevel": SHARE,
     "colsample_bynode": SHARE | AUTO,
     "early_stopping_rounds": whole(1) | NONE,
+    "step": one_of("newton", "gradient"),
+    "sampling": one_of("uniform", "gradient"),
+    "dropout_rate": _number("a number from 0 to 1", Real, lambda value: 0 <= value <= 1),
+    "random_thresholds": FLAG | AUTO,
+    "category_encoding": one_of("sets", "target") | AUTO,
+    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
+    "validation_fraction": _number("a number between 0 and 1", Real, lambda value: 0 < value < 1) | AUTO,
+    "validation_split": one_of("random", "last"),
+    "refit": FLAG | AUTO,
+    "warm_start": FLAG,
+    "algorithm": one_of("samme", "m1", "real"),
+    "loss": one_of("linear", "square", "exponential"),
     "random_state": whole(0) | NONE,
     "verbose": FLAG | AUTO,
 }
@@ -82,6 +95,12 @@ OTHER_NAMES = {
     "colsample_bynode": "feature_fraction_bynode max_features",
     "categorical_features": "cat_features categorical_feature enable_categorical",
     "early_stopping_rounds": "early_stopping_round n_iter_no_change od_wait",
+    "dropout_rate": "rate_drop drop_rate",
+    "random_thresholds": "extra_trees",
+    "sampling": "sampling_method data_sample_strategy",
+    "monotone_constraints": "monotonic_cst",
+    "interaction_constraints": "interaction_cst",
+    "class_weight": "scale_pos_weight class_weights is_unbalance",
     "objective": "loss loss_function",
     "eval_metric": "metric scoring",
     "random_state": "seed random_seed",
@@ -89,6 +108,31 @@ OTHER_NAMES = {
     "device": "device_type task_type tree_method gpu_id",
     "verbose": "verbosity silent",
 }
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_together(params: Mapping[str, Any]) -> None:
+    """Refuses resolved parameters that contradict each other."""
+    if params.get("sampling") == "gradient" and params["subsample"] == 1:
+        raise ValueError("sampling='gradient' needs a subsample below 1")
+    if params["grow_policy"] != "symmetric":
+        return
+    if not 1 <= (params["max_depth"] or 0) <= DEEPEST_SYMMETRIC or params["max_leaves"] is not None:
+        raise ValueError(f"symmetric trees take a max_depth from 1 to {DEEPEST_SYMMETRIC}, and no max_leaves")
+    per_node = {
+        "min_child_weight": (params["min_child_weight"] > 0, "reg_lambda"),
+        "min_child_samples": (params["min_child_samples"] > 1, "reg_lambda"),
+        "colsample_bynode": (params["colsample_bynode"] < 1, "colsample_bylevel"),
+        "random_thresholds": (params["random_thresholds"], "colsample_bylevel"),
+    }
+    for name, (is_set, instead) in per_node.items():
+        if is_set:
+            raise ValueError(
+                f"a symmetric tree splits a whole level alike, so it takes no {name}; use {instead}"
+            )
 
 
 def check_values(params: Mapping[str, Any]) -> None:

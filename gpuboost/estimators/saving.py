@@ -1,9 +1,11 @@
 """An estimator, to and from a model file."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
 from gpuboost.devices import backend_for
@@ -14,13 +16,13 @@ ESTIMATORS: dict[str, type] = {}
 
 
 def save(estimator: Any, path: FilePath) -> None:
+    check_is_fitted(estimator)
     document, arrays = file.model_state(estimator.model_)
-    history = History(estimator.evals_result_, estimator.best_iteration_, estimator.best_score_)
     document |= {
         "estimator": type(estimator).__name__,
-        "given": estimator.get_params(deep=False),
-        "resolved": estimator.params_,
-        "history": asdict(history),
+        "given": _stored(estimator.get_params(deep=False)),
+        "resolved": _stored(estimator.params_),
+        "history": asdict(estimator._history),
     }
     if (classes := getattr(estimator, "classes_", None)) is not None:
         (document if classes.dtype == object else arrays)["classes"] = classes
@@ -31,12 +33,31 @@ def load(path: FilePath, device: str = "auto", n_jobs: int | None = None) -> Any
     """The estimator that `save` wrote, ready to predict on `device` whichever one it was fitted on."""
     backend, machine = backend_for(device, n_jobs), {"device": device, "n_jobs": n_jobs}
     with file.reading(path) as (document, arrays):
-        estimator = ESTIMATORS[document["estimator"]](**document["given"] | machine)
+        estimator = ESTIMATORS[document["estimator"]](**_restored(document["given"]) | machine)
         estimator._adopt(
             model=file.model_from_state(document, arrays),
             history=History(**document["history"]),
-            params=document["resolved"] | machine,
+            params=_restored(document["resolved"]) | machine,
             classes=np.array(document["classes"], object) if "classes" in document else arrays.get("classes"),
             device=backend.name,
         )
     return estimator
+
+
+def _stored(params: dict[str, Any]) -> dict[str, Any]:
+    """Code cannot go in the file: callbacks are left out, and a custom loss or metric leaves its name."""
+
+    def stored(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {"items": [*value.items()]}  # JSON's own keys are only strings
+        if callable(value):
+            return getattr(value, "__name__", type(value).__name__)
+        return [*map(stored, value)] if np.iterable(value) and not isinstance(value, str) else value
+
+    return {name: None if name == "callbacks" else stored(value) for name, value in params.items()}
+
+
+def _restored(params: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: dict(value["items"]) if isinstance(value, dict) else value for name, value in params.items()
+    }

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Schema
+from gpuboost.encoding import Encoding
 from gpuboost.losses.base import KINDS
 from gpuboost.losses.examples import Units
 from gpuboost.model.model import Model
@@ -62,8 +63,6 @@ def write(path: FilePath, document: dict[str, Any], arrays: Arrays) -> None:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    if isinstance(value, range | set | frozenset):
-        return list(value)
     raise TypeError(f"a model file cannot hold {value!r}")
 
 
@@ -94,19 +93,27 @@ def reading(path: FilePath) -> Iterator[tuple[dict[str, Any], Arrays]]:
 
 def model_state(model: Model) -> tuple[dict[str, Any], Arrays]:
     schema, schema_arrays = model.schema.to_state()
+    encoding, encoding_arrays = model.encoding.to_state()
     loss = {"kind": type(model.loss).__name__, **asdict(model.loss)}
     arrays = {"start": model.start, "sizes": model.trees.sizes, **model.trees.forest._asdict()}
-    document = {"schema": schema, "loss": loss, "units": asdict(model.units), "offsets": model.needs_offsets}
-    return document, arrays | prefixed("schema", schema_arrays)
+    document = {
+        "schema": schema,
+        "encoding": encoding,
+        "loss": loss,
+        "units": asdict(model.units),
+        "offsets": model.needs_offsets,
+    }
+    return document, arrays | prefixed("schema", schema_arrays) | prefixed("encoding", encoding_arrays)
 
 
 def model_from_state(document: dict[str, Any], arrays: Arrays) -> Model:
     schema = Schema.from_state(document["schema"], section("schema", arrays))
+    encoding = Encoding.from_state(schema, document["encoding"], section("encoding", arrays))
     fields = _with_tuples(document["loss"])
     loss, units = KINDS[fields.pop("kind")](**fields), Units(**_with_tuples(document["units"]))
     trees = Trees(Forest(*(arrays[name] for name in Forest._fields)), arrays["sizes"])
-    trees.validate(schema.n_features)
-    model = Model(schema, loss, units, arrays["start"], trees, document["offsets"])
+    trees.validate(len(encoding.sources))
+    model = Model(encoding, loss, units, arrays["start"], trees, document["offsets"])
     if model.start.dtype != np.float32 or model.start.shape != units.shifts(loss.outputs).shape:
         raise ValueError("the start scores do not match the loss")
     if trees.forest.values.shape[1] not in (1, loss.outputs) or len(trees) % model.trees_per_round:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuboost.data import Schema
 from gpuboost.data.row_arrays import row_array
+from gpuboost.encoding import Encoding
 from gpuboost.losses.base import Loss, unscaled
 from gpuboost.losses.examples import Units, set_offsets
 from gpuboost.model.trees import Trees
@@ -20,12 +21,16 @@ from gpuboost_kernels.steps import Array, Launch
 class Model:
     """A row's scores are its offsets, plus `start`, plus its leaf of each tree, added in order as float32."""
 
-    schema: Schema
+    encoding: Encoding
     loss: Loss
     units: Units
     start: np.ndarray  # float32 (outputs,)
     trees: Trees
     needs_offsets: bool = False
+
+    @property
+    def schema(self) -> Schema:
+        return self.encoding.schema
 
     @property
     def trees_per_round(self) -> int:
@@ -45,13 +50,13 @@ class Model:
             forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
             shifts = backend.to_device(self.units.shifts(self.loss.outputs))
             for first, block in blocks:
-                count = len(block.rows)
+                rows, count = self.encoding.apply(backend, *block), len(block.rows)
                 scores, out = xp.zeros((self.loss.outputs, count), np.float32), xp.empty((count, columns))
                 if offsets is not None:
                     set_offsets(backend, offsets[first : first + count], self.units, scores)
                 backend.run(
                     add_start(backend, self.start, scores),
-                    backend.add_trees(Bins(block.rows, block.rows[:0]), forest, starts, scores),
+                    backend.add_trees(Bins(rows, rows[:0]), forest, starts, scores),
                     backend.map(link, count, scores, shifts, self.units.scale, out, cost=columns),
                 )
                 result[first : first + count] = out if blocks.on_gpu else backend.to_host(out)

@@ -33,8 +33,23 @@ class Trees:
         nodes = self.sizes[:count].sum()
         return Trees(Forest(*(array[:nodes] for array in self.forest)), self.sizes[:count])
 
+    def nodes_of(self, trees: np.ndarray) -> np.ndarray:
+        """The numbers of the nodes of these trees, which are given in increasing order."""
+        return np.flatnonzero(np.repeat(np.isin(np.arange(len(self)), trees), self.sizes))
+
+    def picked(self, trees: np.ndarray) -> "Trees":
+        nodes = self.nodes_of(trees)
+        return Trees(
+            Forest(*(array[nodes] if len(array) else array for array in self.forest)), self.sizes[trees]
+        )
+
+    def with_values(self, values: np.ndarray) -> "Trees":
+        return Trees(self.forest._replace(values=values), self.sizes)
+
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
+        if len(parts) == 1:
+            return parts[0]
         forest = Forest(*map(np.concatenate, zip(*(part.forest for part in parts), strict=True)))
         return cls(forest, np.concatenate([part.sizes for part in parts]))
 

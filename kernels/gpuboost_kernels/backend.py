@@ -27,6 +27,7 @@ class Backend(ABC):
 
     name: str
     xp: Any  # NumPy or CuPy
+    run_length: int  # how many neighbouring numbers an item of `map` should take, where it is free to choose
     tile_rows: int  # the unit of work of the partition
 
     # Memory
@@ -63,6 +64,10 @@ class Backend(ABC):
     @abstractmethod
     def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
         """Adds the float32 `item(i, j, *args)`, for each i, exactly into `limbs[j]` (see `exact_sum`)."""
+
+    @abstractmethod
+    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Launch:
+        """Raises the int64 `peak[0]` to the greatest of the integers `item(i, *args)`."""
 
     @abstractmethod
     def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:

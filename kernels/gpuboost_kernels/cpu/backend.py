@@ -22,6 +22,7 @@ HISTOGRAM_BYTES = 1 << 30
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
+    run_length = 64
     tile_rows = partition.TILE_ROWS
 
     def __init__(self, threads: int) -> None:
@@ -44,6 +45,9 @@ class CpuBackend(Backend):
 
     def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
         return Launch(lifting.sum_kernel(item), self.tasks(count), (count, limbs, args))
+
+    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Launch:
+        return Launch(lifting.maximum_kernel(item), self.tasks(count), (count, peak, args))
 
     def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:
         return Launch(lifting.tally_kernel(item), self.tasks(count), (count, counts, args))
@@ -94,10 +98,7 @@ class CpuBackend(Backend):
         return find_splits
 
     def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
-        rows = bins.rows
-        return Launch(
-            prediction.add_trees, self.tasks(4 * len(rows) * len(starts)), (rows, forest, starts, scores)
-        )
+        return prediction.tree_steps(self, bins, forest, starts, scores)
 
     def _is_native(self, step: Step) -> bool:
         if isinstance(step, Repeat):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost_kernels.cpu.compiler import Task
+from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import add_lanes, prefetch, scratch
 from gpuboost_kernels.cpu.lifting import fill
 from gpuboost_kernels.portable.eligibility import place_in_tree
 from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
-from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search, Settings
+from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Record
 
@@ -56,18 +56,18 @@ def row_summer(search: Search) -> Function:
 
     def sum_rows(
         target: Array,
-        settings: Settings,
-        features: Array,
+        growth: Growth,
+        source: Source,
         block: Block,
-        tree: Record,
-        codes: Array,
-        statistics: Array,
-        rows: Array,
-        in_order: bool,
+        at: int,
+        node: Record,
         begin: int,
         end: int,
     ) -> None:
-        """Makes `target` the block's histograms of `rows[begin:end]`."""
+        """Makes `target` the block's histograms of the node's rows from `begin` to `end`."""
+        settings, features, tree = growth.settings, growth.features, growth.trees[at]
+        codes, statistics = source.codes, source.statistics[at]
+        rows, in_order = growth.rows[at, node.buffer & 1], node.buffer == IN_ORDER
         fixed, scales = scratch(planes, np.int64), scratch(planes, np.float32)
         columns, starts = scratch(BLOCK_FEATURES, np.uint32), scratch(BLOCK_FEATURES, np.uint32)
         for plane in range(planes):
@@ -89,11 +89,11 @@ def row_summer(search: Search) -> Function:
                 fixed[plane] = to_fixed(statistics[np.uint64(row), plane], scales[plane], plane)
             own = codes[np.uint64(row), np.uint64(block.first) :]
             if used == block.last - block.first:
-                for at in range(used):
-                    add_lanes(target, (starts[at] + own[at]) * planes, fixed, 0, planes)
+                for k in range(used):
+                    add_lanes(target, (starts[k] + own[k]) * planes, fixed, 0, planes)
             else:
-                for at in range(used):
-                    add_lanes(target, (starts[at] + own[columns[at]]) * planes, fixed, 0, planes)
+                for k in range(used):
+                    add_lanes(target, (starts[k] + own[columns[k]]) * planes, fixed, 0, planes)
 
     return sum_rows
 
@@ -115,18 +115,8 @@ def piece_summer(search: Search) -> Function:
         first, pieces = pieces_of(offsets, fresh, place, most)
         if piece - first < pieces:
             node, block = growth.nodes[at, tree.fresh + place], block_of(growth.features, number, blocks)
-            sum_rows(
-                partials[at, number, piece, : (block.last_cell - block.first_cell) * planes],
-                growth.settings,
-                growth.features,
-                block,
-                tree,
-                source.codes,
-                source.statistics[at],
-                growth.rows[at, node.buffer & 1],
-                node.buffer == IN_ORDER,
-                node.begin + node.count * (piece - first) // pieces,
-                node.begin + node.count * (piece - first + 1) // pieces,
-            )
+            target = partials[at, number, piece, : (block.last_cell - block.first_cell) * planes]
+            begin, end = span(Task(piece - first, pieces, task.worker), node.count)
+            sum_rows(target, growth, source, block, at, node, node.begin + begin, node.begin + end)
 
     return sum_pieces

@@ -64,14 +64,22 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
-@intrinsic
-def atomic_add(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Adds to an int64 that other threads share, and returns the old value."""
+def _atomic(operation: str) -> Any:
+    """`f(array, index, value)` on an int64 that other threads share. It returns the old value."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", element(context, builder, signature, args), args[2], "acq_rel")
+    @intrinsic
+    def update(typing: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.atomic_rmw(
+                operation, element(context, builder, signature, args), args[2], "acq_rel"
+            )
 
-    return types.int64(array, index, types.int64), generate
+        return types.int64(array, index, types.int64), generate
+
+    return update
+
+
+atomic_add, atomic_max, atomic_store = _atomic("add"), _atomic("max"), _atomic("xchg")
 
 
 @intrinsic
@@ -80,14 +88,6 @@ def atomic_load(typing: Any, array: Any, index: Any) -> Any:
         return builder.load_atomic(element(context, builder, signature, args), "acquire", 8, typ=I64)
 
     return types.int64(array, index), generate
-
-
-@intrinsic
-def atomic_store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.atomic_rmw("xchg", element(context, builder, signature, args), args[2], "acq_rel")
-
-    return types.void(array, index, types.int64), generate
 
 
 @intrinsic

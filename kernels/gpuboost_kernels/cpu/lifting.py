@@ -1,4 +1,4 @@
-"""Loops that lift a portable function over items: the CPU's `map`, `sum`, `tally`, `scatter` and `team`.
+"""Loops that lift a portable function over items: the CPU's `map`, `sum` and the like.
 
 Loops count up from 0, from a start that is plainly not negative. Otherwise Numba tests every index
 for wrapping around, and the loop is not vectorised.
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import atomic_add, scratch
+from gpuboost_kernels.cpu.intrinsics import atomic_add, atomic_max, scratch
 from gpuboost_kernels.portable.exact_sum import LIMBS, limb_and_digits
 from gpuboost_kernels.portable.fixed_point import EXPONENTS
 from gpuboost_kernels.portable.team import Team
@@ -51,6 +51,17 @@ def sum_kernel(item: Function) -> Function:
             _publish(own, limbs[lane])
 
     return sum_items
+
+
+@cache
+def maximum_kernel(item: Function) -> Function:
+    def find_maximum(task: Task, count: int, peak: Array, args: Any) -> None:
+        (first, last), own = span(task, count), peak[0]
+        for at in range(last - first):
+            own = max(own, item(first + at, *args))
+        atomic_max(peak, 0, own)
+
+    return find_maximum
 
 
 @cache

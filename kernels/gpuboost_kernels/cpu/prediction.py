@@ -1,12 +1,14 @@
 """Walks rows down trees."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import scratch
-from gpuboost_kernels.portable.layout import Forest
+from gpuboost_kernels.portable.layout import Bins, Forest
 from gpuboost_kernels.portable.routing import next_node
-from gpuboost_kernels.steps import Array
+from gpuboost_kernels.steps import Array, Launch, Steps
 
 TOGETHER = 16  # rows that step down a tree side by side, so that their loads overlap
 BLOCK_ROWS = 1024  # stay in the cache while every tree visits them
@@ -35,3 +37,9 @@ def add_trees(task: Task, rows: Array, forest: Forest, starts: Array, scores: Ar
                     target = scores[output + column, base:]
                     for lane in range(min(TOGETHER, end - base)):
                         target[lane] += forest.values[np.uint64(start + nodes[lane]), column]
+
+
+def tree_steps(backend: Any, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
+    return Launch(
+        add_trees, backend.tasks(4 * len(bins.rows) * len(starts)), (bins.rows, forest, starts, scores)
+    )

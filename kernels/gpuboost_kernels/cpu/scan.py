@@ -10,12 +10,17 @@ from gpuboost_kernels.portable.criterion import (
     Terms,
     beats,
     category_key,
+    gain_unit,
     is_left_member,
+    level_gain,
+    node_score,
     precedes,
     settle_missing,
     split_scorer,
+    terms_at,
 )
-from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Search
+from gpuboost_kernels.portable.eligibility import drawn_threshold
+from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Growth, Search
 from gpuboost_kernels.portable.routing import pack_rule
 from gpuboost_kernels.steps import Array, Function, Record
 
@@ -26,11 +31,15 @@ ROW = CODES + 8  # the planes of the running sums do not share cache sets
 def feature_scanner(search: Search) -> Function:
     planes, sets, split_score = search.planes, search.sets, split_scorer(search)
     running_size = planes * ROW
+    gradients, symmetric, drawn = search.gradients, search.symmetric, search.drawn
 
     def scan_feature(
-        cells: Array, number: int, feature: Record, node: Record, terms: Terms, best: Record
+        cells: Array, growth: Growth, tree_at: int, place: int, number: int, best: Record
     ) -> None:
         """Updates `best`. Empty bins are squeezed out first, so that scoring is one vectorised loop."""
+        tree, feature = growth.trees[tree_at], growth.features[number]
+        node = growth.nodes[tree_at, tree.fresh + place]
+        terms = terms_at(growth.settings, tree, node)
         below, scores = scratch(running_size, np.int64, planes), scratch(CODES, np.float64)
         running, extra, sums = scratch(planes, np.int64), scratch(planes, np.int64), scratch(planes, np.int64)
         ranked, codes = scratch(CODES, np.uint8), scratch(CODES, np.uint8)
@@ -39,15 +48,33 @@ def feature_scanner(search: Search) -> Function:
             bins = _rank_categories(cells, bins, planes, terms, ranked)
         for plane in range(planes):
             running[plane], extra[plane], sums[plane] = 0, 0, node.sums[plane]
-        used = np.uint64(0)
+        used, only = np.uint64(0), 0
+        if drawn and not is_set:
+            only = drawn_threshold(cells, planes, node, number)
         for position in range(1, bins):
             code = np.int64(ranked[position]) if is_set else position
             for plane in range(planes):
                 running[plane] += cells[np.uint64(code * planes + plane)]
                 below[plane, used] = running[plane]
             codes[used] = code
-            used += np.uint64(cells[np.uint64(code * planes)] != 0)
+            used += np.uint64(code == only if only else symmetric or cells[np.uint64(code * planes)] != 0)
         count, direction, improved = np.int64(used), feature.direction, False
+        if symmetric:
+            own, unit, gains = (
+                node_score(sums, gradients, terms),
+                gain_unit(tree),
+                growth.gains[tree_at, place],
+            )
+            right, left = gains[feature.offset + 1 :], gains[len(gains) // 2 + feature.offset + 1 :]
+            for at in range(count):
+                right[at] = left[at] = level_gain(
+                    split_score(below, at, extra, sums, terms, direction), own, unit
+                )
+            for plane in range(planes):
+                extra[plane] = cells[plane]
+            for at in range(count if cells[0] else 0):
+                left[at] = level_gain(split_score(below, at, extra, sums, terms, direction), own, unit)
+            return
         for missing_left in range(2 if cells[0] else 1):
             rivals, top = 0, best.gain
             for at in range(count):

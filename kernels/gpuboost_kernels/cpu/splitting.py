@@ -5,35 +5,36 @@ from functools import cache
 from gpuboost_kernels.cpu.compiler import Task
 from gpuboost_kernels.cpu.histogram import Block, Source, block_of, pieces_of, row_summer
 from gpuboost_kernels.cpu.scan import feature_scanner
-from gpuboost_kernels.portable.criterion import NO_SPLIT, terms_at
-from gpuboost_kernels.portable.eligibility import is_sampled, may_interact, place_in_tree
-from gpuboost_kernels.portable.layout import IN_ORDER, ROOT, Growth, Search, Settings
+from gpuboost_kernels.portable.criterion import NO_SPLIT
+from gpuboost_kernels.portable.eligibility import is_eligible, place_in_tree
+from gpuboost_kernels.portable.layout import ROOT, Growth, Search
 from gpuboost_kernels.portable.routing import LEAF_RULE
-from gpuboost_kernels.steps import Array, Function, Record
+from gpuboost_kernels.steps import Array, Function
 
 
 @cache
 def split_finder(search: Search) -> Function:
-    planes, sum_rows, scan_feature = search.planes, row_summer(search), feature_scanner(search)
+    planes, symmetric = search.planes, search.symmetric
+    sum_rows, scan_feature = row_summer(search), feature_scanner(search)
 
     def find_splits(task: Task, growth: Growth, source: Source, partials: Array, private: Array) -> None:
-        """`private` is (workers, 2, cells * planes): it holds the histograms that no later wave needs."""
+        """`private` is (workers, 2, cells * planes): it holds the histograms that no later step needs."""
         trees, blocks, most, _ = partials.shape
         at, part = divmod(task.number, task.total // trees)
-        tree, nodes, settings, features = growth.trees[at], growth.nodes[at], growth.settings, growth.features
+        tree, nodes, settings = growth.trees[at], growth.nodes[at], growth.settings
         fresh = tree.size - tree.fresh
         for item in range(part, fresh // 2 * blocks, task.total // trees):
             pair, number = divmod(item, blocks)
-            block, first_side = block_of(features, number, blocks), nodes[tree.fresh + 2 * pair].derived
+            block, sibling = block_of(growth.features, number, blocks), private[task.worker, 0]
             low, high = block.first_cell * planes, block.last_cell * planes
-            sibling = private[task.worker, 0]
             for turn in range(2):
-                place = 2 * pair + (turn ^ first_side)
+                place = 2 * pair + (turn ^ nodes[tree.fresh + 2 * pair].derived)  # the built one first
                 node = nodes[tree.fresh + place]
                 if not (node.built or node.derived):
                     continue
+                has_future = node.searched and node.depth + 1 < settings.max_depth
+                kept = symmetric or (has_future and node.slot < settings.stored_slots)
                 stored = growth.histograms[at, node.slot, low:high]
-                kept = _is_kept(settings, node)
                 own = stored if kept else private[task.worker, turn, : high - low]
                 first, pieces = pieces_of(growth.offsets[at], fresh, place, most)
                 if node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
@@ -45,72 +46,31 @@ def split_finder(search: Search) -> Function:
                 elif pieces:
                     _add_up(own, partials[at, number, first : first + pieces])
                 else:
-                    rows, end = growth.rows[at, node.buffer & 1], node.begin + node.count
-                    codes, statistics, in_order = source.codes, source.statistics[at], node.buffer == IN_ORDER
-                    sum_rows(
-                        own,
-                        settings,
-                        features,
-                        block,
-                        tree,
-                        codes,
-                        statistics,
-                        rows,
-                        in_order,
-                        node.begin,
-                        end,
-                    )
+                    sum_rows(own, growth, source, block, at, node, node.begin, node.begin + node.count)
                 sibling = own
                 if node.searched:
-                    best = growth.candidates[at, place, number]
-                    scan_block(
-                        own,
-                        settings,
-                        features,
-                        growth.interactions,
-                        block,
-                        tree,
-                        nodes,
-                        tree.fresh + place,
-                        best,
-                    )
+                    scan_block(own, growth, block, at, place, number)
 
-    def scan_block(
-        histograms: Array,
-        settings: Settings,
-        features: Array,
-        interactions: Array,
-        block: Block,
-        tree: Record,
-        nodes: Array,
-        index: int,
-        best: Record,
-    ) -> None:
-        node, totalled = nodes[index], index != ROOT
-        terms, best.gain, best.rule = terms_at(settings, tree, node), NO_SPLIT, LEAF_RULE
+    def scan_block(histograms: Array, growth: Growth, block: Block, at: int, place: int, part: int) -> None:
+        tree, best = growth.trees[at], growth.candidates[at, place, part]
+        index = tree.fresh + place
+        totalled, best.gain, best.rule = index != ROOT, NO_SPLIT, LEAF_RULE
         for number in range(block.first, block.last):
-            feature, place = features[number], place_in_tree(settings, tree, number, len(features))
+            feature = growth.features[number]
+            rank = place_in_tree(growth.settings, tree, number, len(growth.features))
             start = (feature.offset - block.first_cell) * planes
             cells = histograms[start : start + feature.width * planes]
-            if place >= 0 and not totalled:
+            if rank >= 0 and not totalled:
                 totalled = True
                 for plane in range(planes):
                     total = 0
                     for code in range(feature.width):
                         total += cells[code * planes + plane]
-                    node.sums[plane] = total  # every block writes the same numbers
-            if (
-                place >= 0
-                and is_sampled(settings, tree, node, place)
-                and may_interact(interactions, nodes, index, number)
-            ):
-                scan_feature(cells, number, feature, node, terms, best)
+                    growth.nodes[at, ROOT].sums[plane] = total  # every block writes the same numbers
+            if is_eligible(growth, at, index, number, rank):
+                scan_feature(cells, growth, at, place, number, best)
 
     return find_splits
-
-
-def _is_kept(settings: Settings, node: Record) -> bool:
-    return node.searched and node.depth + 1 < settings.max_depth and node.slot < settings.stored_slots
 
 
 def _add_up(target: Array, parts: Array) -> None:

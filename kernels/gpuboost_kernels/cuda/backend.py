@@ -27,6 +27,7 @@ MOST_FEATURE_BLOCKS = 32  # one lane of the planner compares a node's candidates
 class CudaBackend(Backend):
     """`device` is a `device.Gpu`, or anything else that can stand in for one."""
 
+    run_length = 1
     tile_rows = partition.TILE_ROWS
 
     def __init__(self, device: Any) -> None:
@@ -51,6 +52,11 @@ class CudaBackend(Backend):
     def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
         grid = self.grid(count, len(limbs), 4 * THREADS)
         return Launch(lifting.sum_kernel(item), grid, (count, limbs, args), THREADS)
+
+    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Launch:
+        return Launch(
+            lifting.maximum_kernel(item), self.grid(count, 1, 4 * THREADS), (count, peak, args), THREADS
+        )
 
     def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:
         return Launch(
@@ -108,10 +114,7 @@ class CudaBackend(Backend):
         return find_splits
 
     def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
-        rows = bins.rows
-        if forest.values.shape[1] > 1:
-            return self.map(prediction.add_vector_leaves, len(rows), rows, forest, starts, scores)
-        return self.map(prediction.add_scalar_leaves, (len(rows), len(scores)), rows, forest, starts, scores)
+        return prediction.tree_steps(self, bins, forest, starts, scores)
 
     def _record_native(self, steps: list[Any], replayed: bool) -> Program:
         calls = [self.device.bind(launch) for launch in steps]

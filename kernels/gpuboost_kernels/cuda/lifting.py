@@ -1,4 +1,4 @@
-"""Kernels that lift a portable function over items: the GPU's `map`, `sum`, `tally`, `scatter` and `team`."""
+"""Kernels that lift a portable function over items: the GPU's `map`, `sum` and the like."""
 
 from functools import cache
 from typing import Any
@@ -62,6 +62,21 @@ def sum_kernel(item: Function) -> Function:
                     cuda.atomic.add(limbs[lane], limb, total)
 
     return sum_items
+
+
+@cache
+def maximum_kernel(item: Function) -> Function:
+    def find_maximum(count: int, peak: Array, args: Any) -> None:
+        index, own = first_item(), peak[0]
+        while index < count:
+            own = max(own, item(index, *args))
+            index += stride()
+        for bit in range(5):
+            own = max(own, cuda.shfl_xor_sync(WHOLE_WARP, own, 1 << bit))
+        if cuda.threadIdx.x & 31 == 0:
+            cuda.atomic.max(peak, 0, own)
+
+    return find_maximum
 
 
 @cache

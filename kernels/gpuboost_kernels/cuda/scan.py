@@ -11,15 +11,19 @@ from gpuboost_kernels.portable.criterion import (
     Terms,
     beats,
     category_key,
+    gain_unit,
     is_left_member,
     joins_left,
+    level_gain,
+    node_score,
     precedes,
     settle_missing,
     split_scorer,
     terms_at,
 )
-from gpuboost_kernels.portable.eligibility import is_sampled, may_interact, place_in_tree
+from gpuboost_kernels.portable.eligibility import drawn_threshold, is_eligible, place_in_tree
 from gpuboost_kernels.portable.layout import CODES, MISSING, ROOT, SET_WORDS, Growth, Search
+from gpuboost_kernels.portable.maths import larger
 from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of, pack_rule
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
@@ -73,7 +77,7 @@ def _rank_categories(cells: Array, width: int, planes: int, terms: Terms, ranked
 @cache
 def scan_kernel(search: Search) -> Function:
     planes, sets, split_score = search.planes, search.sets, split_scorer(search)
-    column = (planes, 1)
+    gradients, symmetric, drawn, column = search.gradients, search.symmetric, search.drawn, (planes, 1)
 
     def cells_of(feature: Record) -> slice:
         return slice(feature.offset * planes, (feature.offset + feature.width) * planes)
@@ -90,9 +94,10 @@ def scan_kernel(search: Search) -> Function:
             out[plane] = warp_sum(out[plane])
 
     def scan_feature(
-        cells: Array, number: int, feature: Record, sums: Array, terms: Terms
+        cells: Array, growth: Growth, at: int, place: int, number: int, sums: Array, terms: Terms
     ) -> tuple[Scalar, Scalar]:
         """This lane's best score and rule. The warp moves along the codes 32 at a time."""
+        tree, feature = growth.trees[at], growth.features[number]
         below, carried = cuda.local.array(column, np.int64), cuda.local.array(planes, np.int64)
         missing, nothing = cuda.local.array(planes, np.int64), cuda.local.array(planes, np.int64)
         is_set, width, direction = sets and feature.is_set != 0, np.int64(feature.width), feature.direction
@@ -101,28 +106,41 @@ def scan_kernel(search: Search) -> Function:
             _rank_categories(cells, width if is_set else 0, planes, terms, ranked)
         for plane in range(planes):
             carried[plane], missing[plane], nothing[plane] = 0, cells[plane], 0
-        best, best_rule = NO_SPLIT, LEAF_RULE
+        best, best_rule, only = NO_SPLIT, LEAF_RULE, 0
+        if drawn and not is_set:
+            only = drawn_threshold(cells, planes, growth.nodes[at, tree.fresh + place], number)
+        if symmetric:
+            own_score, unit, gains = (
+                node_score(sums, gradients, terms),
+                gain_unit(tree),
+                growth.gains[at, place],
+            )
         for start in range(0, width, WARP):
             code = start + _lane()
             inside = (code > MISSING) & (code < width)
             if sets:
                 code = np.int64(ranked[code]) if is_set and inside else code
             occupied = inside and cells[U32(code * planes)] != 0
-            if not cuda.any_sync(WHOLE_WARP, occupied):
+            offered = code == only if only else occupied or (symmetric and inside)
+            if not cuda.any_sync(WHOLE_WARP, occupied or offered):
                 continue
             for plane in range(planes):
                 own = cells[U32(code * planes + plane)] if inside else 0
                 below[plane, 0] = carried[plane] + warp_running_sum(own)
                 carried[plane] = cuda.shfl_sync(WHOLE_WARP, below[plane, 0], WARP - 1)
-            if occupied:
-                rule = pack_rule(number, code, 0, np.int64(is_set))
-                score = split_score(below, 0, nothing, sums, terms, direction)
-                if missing[0] != 0:
-                    other = split_score(below, 0, missing, sums, terms, direction)
-                    if other > score:
-                        score, rule = other, pack_rule(number, code, 1, np.int64(is_set))
-                if beats(score, rule, best, best_rule):
-                    best, best_rule = score, rule
+            if offered:
+                right = split_score(below, 0, nothing, sums, terms, direction)
+                left = split_score(below, 0, missing, sums, terms, direction) if missing[0] else right
+                if symmetric:
+                    gains[feature.offset + code] = level_gain(right, own_score, unit)
+                    gains[len(gains) // 2 + feature.offset + code] = level_gain(left, own_score, unit)
+                else:
+                    score, rule = (
+                        larger(left, right),
+                        pack_rule(number, code, np.int64(left > right), np.int64(is_set)),
+                    )
+                    if beats(score, rule, best, best_rule):
+                        best, best_rule = score, rule
         return best, best_rule
 
     def report(cells: Array, sums: Array, terms: Terms, rule: Scalar, candidate: Record) -> None:
@@ -168,12 +186,8 @@ def scan_kernel(search: Search) -> Function:
                     for plane in range(planes):
                         if number == 0 and _lane() == 0:
                             node.sums[plane] = sums[plane]
-                if (
-                    rank >= 0
-                    and is_sampled(settings, tree, node, rank)
-                    and may_interact(growth.interactions, nodes, index, number)
-                ):
-                    score, rule = scan_feature(cells, number, feature, sums, terms)
+                if is_eligible(growth, at, index, number, rank):
+                    score, rule = scan_feature(cells, growth, at, place, number, sums, terms)
                     if beats(score, rule, best, best_rule):
                         best, best_rule = score, rule
                 number += cuda.gridDim.x * WARPS

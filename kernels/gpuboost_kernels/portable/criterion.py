@@ -60,6 +60,18 @@ def leaf_score(gradient: Scalar, hessian: Scalar, terms: Terms) -> Scalar:
     return -(2.0 * (gradient * value + terms.l1 * abs(value)) + (hessian + terms.l2) * value * value)
 
 
+def node_score(sums: Array, gradients: int, terms: Terms) -> Scalar:
+    total = 0.0
+    for plane in range(1, gradients + 1):
+        total += leaf_score(sums[plane], sums[0], terms)
+    return total
+
+
+def level_gain(score: Scalar, own: Scalar, unit: Scalar) -> Scalar:
+    """A node's part in a symmetric split's gain. Where it could not split alone, that is nothing."""
+    return np.float32((score - own) * unit if score > NO_SPLIT else 0.0)
+
+
 @cache
 def split_scorer(search: Search) -> Function:
     gradients, counted, bounded = search.gradients, search.counted, search.bounded

@@ -1,13 +1,17 @@
-"""Which features a node may split on: column sampling and interaction constraints."""
+"""Which splits a node may make: column sampling, interaction constraints and random thresholds."""
+
+import numpy as np
 
 from gpuboost_kernels.portable.hashing import (
     COLUMNS_BY_LEVEL,
     COLUMNS_BY_NODE,
     COLUMNS_BY_TREE,
+    THRESHOLDS,
     mix,
     shuffled,
+    uniform,
 )
-from gpuboost_kernels.portable.layout import ROOT, Settings
+from gpuboost_kernels.portable.layout import ROOT, Growth, Settings
 from gpuboost_kernels.portable.routing import feature_of
 from gpuboost_kernels.steps import Array, Record
 
@@ -20,7 +24,26 @@ def place_in_tree(settings: Settings, tree: Record, feature: int, features: int)
     return place if place < settings.features_by_tree else -1
 
 
-def is_sampled(settings: Settings, tree: Record, node: Record, place: int) -> bool:
+def is_eligible(growth: Growth, at: int, index: int, feature: int, place: int) -> bool:
+    """Whether node `index` of tree `at` may split on the feature, given its `place_in_tree`."""
+    return (
+        place >= 0
+        and _is_sampled(growth.settings, growth.trees[at], growth.nodes[at, index], place)
+        and _may_interact(growth.interactions, growth.nodes[at], index, feature)
+    )
+
+
+def drawn_threshold(cells: Array, planes: int, node: Record, feature: int) -> int:
+    """A random code from the node's lowest up to, but without, its highest. `cells` is a histogram."""
+    low, high = 1, len(cells) // planes - 1
+    while low < high and cells[low * planes] == 0:
+        low += 1
+    while low < high and cells[high * planes] == 0:
+        high -= 1
+    return low + np.int64(uniform(mix(node.path, THRESHOLDS), feature) * np.float64(high - low))
+
+
+def _is_sampled(settings: Settings, tree: Record, node: Record, place: int) -> bool:
     """Each level samples from the tree's features, and each node from its level's."""
     if settings.features_by_level < settings.features_by_tree:
         place = shuffled(mix(mix(tree.key, COLUMNS_BY_LEVEL), node.depth), place, settings.features_by_tree)
@@ -31,7 +54,7 @@ def is_sampled(settings: Settings, tree: Record, node: Record, place: int) -> bo
     return place < settings.features_by_node
 
 
-def may_interact(interactions: Array, nodes: Array, index: int, feature: int) -> bool:
+def _may_interact(interactions: Array, nodes: Array, index: int, feature: int) -> bool:
     """Whether one group holds the feature and all those on the way to the node."""
     for word in range(interactions.shape[1]):
         groups, at = interactions[feature, word], index

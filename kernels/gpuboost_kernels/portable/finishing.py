@@ -18,8 +18,8 @@ class Shelf(NamedTuple):
     starts: Array  # int64 (trees per round,): where the latest round's trees are
 
 
-def write_trees(team: Team, growth: Growth, shelf: Shelf, clock: Array, first: int) -> None:
-    at, forest = team.number, shelf.forest
+def write_trees(team: Team, growth: Growth, shelf: Shelf, clock: Array, first: int, shrinks: bool) -> None:
+    at, forest, rate = team.number, shelf.forest, clock[0].rate if shrinks else 1.0
     tree, nodes, order = growth.trees[at], growth.nodes[at], growth.order[at, 0]
     stretch = len(forest.links) // shelf.sizes.size
     start = (clock[0].entry * len(shelf.starts) + first + at) * stretch
@@ -31,8 +31,9 @@ def write_trees(team: Team, growth: Growth, shelf: Shelf, clock: Array, first: i
         forest.links[start + place, 0], forest.links[start + place, 1] = LEAF_RULE, place
         forest.gains[start + place], forest.weights[start + place] = 0, hessian / tree.hessian_scale
         for output in range(forest.values.shape[1]):
-            value = leaf_value(_sum_at(node, place, output + 1), hessian, terms)
-            forest.values[start + place, output] = value * value_unit(tree) * clock[0].rate
+            plane = min(output + 1, len(node.sums) - 1)  # leaves wider than the search are refitted later
+            value = leaf_value(_sum_at(node, place, plane), hessian, terms)
+            forest.values[start + place, output] = value * value_unit(tree) * rate
         for word in range(SET_WORDS if len(forest.members) else 0):
             forest.members[start + place, word] = 0
     barrier()
@@ -40,6 +41,8 @@ def write_trees(team: Team, growth: Growth, shelf: Shelf, clock: Array, first: i
         node = nodes[order[rank]]
         here = start + place_of(nodes, order[rank])
         forest.links[here, 0], forest.links[here, 1], forest.gains[here] = node.rule, 2 * rank + 1, node.gain
+        for output in range(forest.values.shape[1]):
+            forest.values[here, output] = 0
         for word in range(SET_WORDS if node.rule & IS_SET else 0):
             forest.members[here, word] = node.members[word]
 

@@ -7,7 +7,7 @@ from gpuboost_kernels.steps import Scalar
 U = np.uint64  # mixing it with a signed integer would make a float
 
 # Purposes, so that one round's draws are independent of each other.
-ROWS, COLUMNS_BY_TREE, COLUMNS_BY_LEVEL, COLUMNS_BY_NODE, EDGE_SAMPLE = range(5)
+ROWS, COLUMNS_BY_TREE, COLUMNS_BY_LEVEL, COLUMNS_BY_NODE, EDGE_SAMPLE, THRESHOLDS, SKETCH, HOLDOUT = range(8)
 
 
 def mix(key: Scalar, index: Scalar) -> Scalar:

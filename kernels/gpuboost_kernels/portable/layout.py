@@ -34,7 +34,7 @@ class Forest(NamedTuple):
 
     links: Array  # int32 (nodes, 2): the rule, and the left child's place in the tree; the right one is next
     members: Array  # uint32 (nodes, SET_WORDS): the codes that a set rule sends left; no rows without sets
-    values: Array  # float32 (nodes, outputs per leaf)
+    values: Array  # float32 (nodes, outputs per leaf); 0 where a node splits
     gains: Array  # float32 (nodes,)
     weights: Array  # float32 (nodes,): the sum of Hessians
 
@@ -49,6 +49,8 @@ class Search(NamedTuple):
     counted: bool = False
     bounded: bool = False  # leaf values have limits: monotone constraints or a largest step
     sets: bool = False  # some features are split by sets of categories
+    symmetric: bool = False  # the gain of every candidate is reported, for a whole level to choose from
+    drawn: bool = False  # a feature offers one random threshold
 
     @property
     def planes(self) -> int:
@@ -149,5 +151,6 @@ class Growth(NamedTuple):
     cursors: Array  # int64 (trees, width): rows sent left, and above them rows sent right
     offsets: Array  # int64 (trees, many): the work queue of the next kernel, as prefix sums
     candidates: Array  # candidate_record (trees, 2 * width, feature blocks), by fresh node
+    gains: Array  # float32 (trees, 2 * width, 2 * cells): by missing side and cell; only if symmetric
     histograms: Array  # int64 (trees, slots, cells * planes)
     rows: Array  # uint32 (trees, 2, rows)

@@ -24,6 +24,16 @@ def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
     return smaller(larger(value, low), high)
 
 
+def sort_key(value: Scalar) -> Scalar:
+    """An integer from 0 to 2**32 - 1 that sorts as the float32 does."""
+    bits = np.int64(F(value).view(np.int32))
+    return ~bits if bits < 0 else bits + (1 << 31)
+
+
+def from_sort_key(key: Scalar) -> Scalar:
+    return np.int32(key - (1 << 31) if key >> 31 else ~key).view(np.float32)
+
+
 def power_of_two(exponent: int) -> Scalar:
     """For exponents from -126 to 127."""
     return np.int32((exponent + 127) << 23).view(np.float32)

@@ -12,8 +12,8 @@ from gpuboost_kernels.portable.criterion import (
     NO_SPLIT,
     beats,
     gain_unit,
-    leaf_score,
     leaf_value,
+    node_score,
     terms_at,
     value_unit,
 )
@@ -100,25 +100,31 @@ def place_children(team: Team, growth: Growth) -> None:
 def wave_planner(search: Search, enqueue: Function) -> Function:
     """`enqueue` is the growth policy (see `ordering`)."""
     gradients, planes, counted, sets = search.gradients, search.planes, search.counted, search.sets
-    bounded = search.bounded
+    bounded, symmetric = search.bounded, search.symmetric
 
     def may_split(settings: Settings, tree: Record, node: Record, side: int) -> bool:
         """Whether a child of the node is shallow and heavy enough to be worth searching."""
         terms = terms_at(settings, tree, node)
+        if symmetric:
+            return node.depth + 1 < settings.max_depth
         if counted and child_sum(node, side, gradients + 1) < 2 * terms.min_count:
             return False
         return node.depth + 1 < settings.max_depth and child_sum(node, side, 0) >= 2 * terms.min_weight
 
     def choose_split(settings: Settings, tree: Record, node: Record, candidates: Array) -> None:
-        best, terms, own = candidates[0], terms_at(settings, tree, node), 0.0
-        for block in range(1, len(candidates)):
+        best = candidates[0]
+        for block in range(1, 0 if symmetric else len(candidates)):
             if beats(candidates[block].gain, candidates[block].rule, best.gain, best.rule):
                 best = candidates[block]
         for plane in range(planes):
             node.left_sums[plane] = best.left_sums[plane]
-            own += leaf_score(node.sums[plane], node.sums[0], terms) if 0 < plane <= gradients else 0.0
-        node.gain = (best.gain - own) * gain_unit(tree)
-        if node.gain > settings.min_split_gain and best.gain - own > ROUNDING * abs(own):
+        if symmetric:
+            node.gain, accepted = best.gain, best.rule != LEAF_RULE
+        else:
+            own = node_score(node.sums, gradients, terms_at(settings, tree, node))
+            node.gain = (best.gain - own) * gain_unit(tree)
+            accepted = node.gain > settings.min_split_gain and best.gain - own > ROUNDING * abs(own)
+        if accepted:
             node.rule = best.rule
             node.waiting = may_split(settings, tree, node, 0) or may_split(settings, tree, node, 1)
             for word in range(SET_WORDS if sets else 0):

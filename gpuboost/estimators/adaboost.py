@@ -1,0 +1,161 @@
+"""AdaBoost, with its theory as attributes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gpuboost.boosting.adaboost import AdaBoost
+from gpuboost.boosting.adaboost_r2 import AdaBoostR2
+from gpuboost.boosting.method import Method, Setup
+from gpuboost.boosting.training import Labelled
+from gpuboost.data import Dataset
+from gpuboost.data.row_arrays import row_array
+from gpuboost.estimators import defaults
+from gpuboost.estimators.base import Encoder, Estimator, Stoppable, estimator
+from gpuboost.estimators.classifier import Classification
+from gpuboost.estimators.regressor import numeric_targets
+from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import on_host
+from gpuboost.losses.votes import BinaryVote, ClassVotes, MedianVote
+from gpuboost.model.median import weighted_medians
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
+
+LARGEST_LOG = 700.0  # exp of it is still a float64
+
+
+@estimator
+class Reweighted(Estimator):
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+
+    def _resolved(
+        self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        if dataset.base_margin is not None:
+            raise ValueError(f"{type(self).__name__} takes no base_margin")
+        return defaults.for_adaboost(given, dataset)
+
+    def _record(self, name: str) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self._history.records[name][: self.n_estimators_])
+
+    @property
+    def estimator_errors_(self) -> np.ndarray:
+        """Each round's weighted error."""
+        return self._record("error")
+
+    @property
+    def estimator_weights_(self) -> np.ndarray:
+        """Each tree's say in the vote. For a real-valued tree, the most that it adds to a margin."""
+        return self._record("weight")
+
+    @property
+    def edges_(self) -> np.ndarray:
+        return 0.5 - self.estimator_errors_
+
+
+@estimator
+class AdaBoostClassifier(Classification, Reweighted, Stoppable):
+    """Discrete AdaBoost (SAMME or M1) and Real AdaBoost on Gini trees. See docs/adaboost.md."""
+
+    max_depth: int | str | None = 1
+    algorithm: str = "samme"
+
+    def _loss(self, params: Mapping[str, Any], classes: int) -> Loss:
+        return ClassVotes(outputs=classes) if classes > 2 else BinaryVote()
+
+    def _method(self, setup: Setup) -> Method:
+        return AdaBoost(setup)
+
+    def _half_steps(self) -> np.ndarray:
+        """By how much each round moves the logarithm of a row's weight, up or down, before normalising."""
+        return self.estimator_weights_ / (1 if len(self.classes_) <= 2 else 2)
+
+    def _log_normalizers(self) -> np.ndarray:
+        errors, steps = self.estimator_errors_, self._half_steps()
+        with np.errstate(divide="ignore"):
+            if self.params_["algorithm"] == "real":
+                return np.log(self._record("normalizer"))
+            return np.logaddexp(np.log1p(-errors) - steps, np.log(errors) + steps)
+
+    @property
+    def normalizers_(self) -> np.ndarray:
+        """Each round's Z: what the weights sum to after it, if they summed to 1 before."""
+        return np.exp(np.minimum(self._log_normalizers(), LARGEST_LOG))
+
+    @property
+    def training_error_bound_(self) -> np.ndarray:
+        """The running product of the normalisers."""
+        return self.margin_bound(0.0)
+
+    def margin_bound(self, threshold: float) -> np.ndarray:
+        """By round, a bound on the weighted share of training rows whose margin is at most `threshold`."""
+        logs = np.cumsum(self._log_normalizers() + threshold * self._half_steps())
+        if self.params_["algorithm"] == "real" and len(self.classes_) > 2:
+            return np.ones_like(logs)  # its normalisers bound nothing
+        return np.exp(np.minimum(logs, LARGEST_LOG))
+
+    def margins(self, X: Any, y: Any) -> np.ndarray:
+        """The vote for each row's class less the largest other, as a share of all votes: from -1 to 1."""
+        scores = on_host(self.predict_raw(X))
+        return _margins(scores, self._class_numbers(y, len(scores)), self.estimator_weights_.sum())
+
+    def staged_margins(self, X: Any, y: Any) -> Iterator[np.ndarray]:
+        numbers = None
+        for scores, votes in zip(self.staged_predict_raw(X), self.estimator_weights_.cumsum(), strict=True):
+            numbers = self._class_numbers(y, len(scores)) if numbers is None else numbers
+            yield _margins(on_host(scores), numbers, votes)
+
+    def _class_numbers(self, y: Any, rows: int) -> np.ndarray:
+        labels = on_host(row_array(y, "y", rows, self._backend())).reshape(rows)
+        numbers = np.minimum(np.searchsorted(self.classes_, labels), len(self.classes_) - 1)
+        if (unknown := self.classes_[numbers] != labels).any():
+            raise ValueError(f"y has a label at row {unknown.argmax()} that training did not have")
+        return numbers
+
+
+def _margins(scores: np.ndarray, numbers: np.ndarray, votes: float) -> np.ndarray:
+    if scores.ndim == 1:
+        lead = scores * (2 * numbers - 1)
+    else:
+        own = np.arange(scores.shape[1]) == numbers[:, None]
+        lead = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    return np.clip(lead / votes, -1, 1) if votes else np.zeros(len(scores))
+
+
+@estimator
+class AdaBoostRegressor(RegressorMixin, Reweighted):
+    """AdaBoost.R2: the weighted median of trees fitted to reweighted rows. See docs/adaboost.md."""
+
+    max_depth: int | str | None = 3
+    loss: str = "linear"
+
+    def _problem(
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+    ) -> tuple[Loss, Encoder, None]:
+        def encode(each: Dataset) -> Labelled:
+            if each is not dataset:
+                raise ValueError("AdaBoostRegressor takes no eval_set; use staged_predict")
+            return Labelled(each, numeric_targets(each, 1), each.sample_weight)
+
+        return MedianVote(), encode, None
+
+    def _method(self, setup: Setup) -> Method:
+        return AdaBoostR2(setup)
+
+    def _medians(self, table: Any, rounds: int | None = None) -> Array:
+        backend = self._backend()
+        return weighted_medians(self.model_, self.estimator_weights_[:rounds], table, backend)
+
+    def predict(self, X: Any) -> Array:
+        return self._medians(X)
+
+    def predict_raw(self, X: Any) -> Array:  # type: ignore[override]
+        return self._medians(X)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        return (self._medians(X, rounds + 1) for rounds in range(len(self.estimator_weights_)))

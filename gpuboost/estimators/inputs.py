@@ -1,0 +1,70 @@
+"""The arguments of `fit`, as binned datasets on one device."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpuboost.data import Dataset, Schema
+from gpuboost.data.dataset import categorical_positions
+from gpuboost.estimators.parameters import is_auto
+from gpuboost_kernels.backend import Backend
+
+
+def training_set(
+    table: Any, columns: Mapping[str, Any], params: Mapping[str, Any], backend: Backend, schema: Schema | None
+) -> Dataset:
+    """`columns` are the labels and the like. `schema` is that of a model which is being continued."""
+    binning = {
+        name: params[name] for name in ("max_bin", "categorical_features") if not is_auto(params[name])
+    }
+    if not isinstance(table, Dataset):
+        table = Dataset(
+            table, **columns, **binning, reference=schema, device=backend.name, n_jobs=params["n_jobs"]
+        )
+    elif extra := [name for name, value in columns.items() if value is not None]:
+        raise ValueError(f"X is a Dataset, so {extra[0]} must be given to it and not to fit")
+    else:
+        _check_binning(table, binning)
+    if schema is not None and table.schema != schema:
+        raise ValueError(
+            "warm_start needs a Dataset binned as before: pass reference=estimator.model_.schema"
+        )
+    return _usable(table, backend, "fit")
+
+
+def evaluation_sets(eval_set: Any, training: Dataset, backend: Backend, n_jobs: int | None) -> list[Dataset]:
+    listed = [] if eval_set is None else eval_set if isinstance(eval_set, list | tuple) else [eval_set]
+    return [_evaluation_set(item, training, backend, n_jobs) for item in listed]
+
+
+def _evaluation_set(item: Any, training: Dataset, backend: Backend, n_jobs: int | None) -> Dataset:
+    if isinstance(item, tuple | list) and len(item) == 2:
+        item = Dataset(*item, reference=training, device=backend.name, n_jobs=n_jobs)
+    if not isinstance(item, Dataset):
+        raise ValueError("eval_set must be a list of (X, y) pairs or of Datasets")
+    if item.schema != training.schema:
+        raise ValueError("a Dataset in eval_set must be binned as the training one: pass that as reference=")
+    for name in ("base_margin", "qid", "event"):
+        if (getattr(item, name) is None) != (getattr(training, name) is None):
+            raise ValueError(
+                f"{name} must be given for both training and eval_set (as a Dataset), or neither"
+            )
+    return _usable(item, backend, "eval_set")
+
+
+def _check_binning(dataset: Dataset, binning: Mapping[str, Any]) -> None:
+    schema = dataset.schema
+    if binning.get("max_bin", schema.max_bin) != schema.max_bin:
+        raise ValueError(f"max_bin is {binning['max_bin']}, but the Dataset was binned with {schema.max_bin}")
+    wanted = categorical_positions(
+        binning.get("categorical_features", "auto"), schema.names, schema.n_features
+    )
+    if numeric := wanted - set(dataset.categorical_features):
+        raise ValueError(f"categorical_features has column {min(numeric)}, which is numeric in the Dataset")
+
+
+def _usable(dataset: Dataset, backend: Backend, user: str) -> Dataset:
+    if dataset.y is None:
+        raise ValueError(f"{user} requires y to be passed, but the target y is None")
+    if dataset.backend.name != backend.name:
+        raise ValueError(f"the Dataset is on {dataset.backend.name!r}, but the fit runs on {backend.name!r}")
+    return dataset

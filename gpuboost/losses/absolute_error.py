@@ -1,0 +1,40 @@
+"""Least absolute deviation: |score - target|."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuboost.losses.base import Loss, PerRow, elementwise, objective
+from gpuboost.losses.examples import Examples, Units
+from gpuboost.losses.line_search import LineSearch, residual_quantiles
+from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.steps import Array, Scalar
+
+
+def absolute_error(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
+    """It has no curvature, so trees are least-squares fits and a leaf is its median residual."""
+    return F(1) if score > target else F(-1), F(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbsoluteError(Loss):
+    metric = "mae"
+
+    def units(self, targets: Array) -> Units:
+        return Units.of(targets, shifted=True)
+
+    def derivatives(self, examples: Examples) -> PerRow:
+        return PerRow(elementwise(absolute_error))
+
+    def start(self, examples: Examples) -> np.ndarray:
+        return residual_quantiles(examples, (0.5,) * self.outputs)
+
+    def line_search(self, examples: Examples) -> LineSearch:
+        return LineSearch((0.5,) * self.outputs)
+
+
+@objective("regression", "absolute_error")
+def build(params: Mapping[str, Any], columns: int) -> Loss:
+    return AbsoluteError(outputs=columns)
