@@ -1,9 +1,11 @@
 """What a fitted estimator holds, and what can be done with it."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
@@ -13,15 +15,25 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 
+def _is_classifier(estimator: object) -> bool:
+    return isinstance(estimator, ClassifierMixin)
+
+
 class Fitted(BaseEstimator):
     device: str
     n_jobs: int | None
 
+    if TYPE_CHECKING:  # a classifier has the first two, and any other estimator the third
+
+        def _labels_from(self, scores: Array) -> Array: ...
+        def _probabilities_from(self, linked: Array) -> Array: ...
+        def _predictions_from(self, linked: Array) -> Array: ...
+
     def _adopt(
         self, model: Model, history: History, params: dict[str, Any], classes: np.ndarray | None, device: str
     ) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        for name in ("feature_names_in_", "classes_"):  # an earlier fit may have had them
+            vars(self).pop(name, None)
         self.model_, self.params_, self.device_, self._history = model, params, device, history
         self.n_estimators_, self.n_features_in_ = model.rounds, model.schema.n_features
         self.evals_result_ = history.values
@@ -36,11 +48,37 @@ class Fitted(BaseEstimator):
         return backend_for(self.device, self.n_jobs)
 
     def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
-        """A single column comes back as a vector."""
         backend = self._backend()
-        result = self.model_.predict(table, backend, base_margin, raw)
-        return result[:, 0] if result.shape[1] == 1 else result
+        return _squeezed(self.model_.predict(table, backend, base_margin, raw))
+
+    def _stages(self, table: Any, base_margin: Any, raw: bool = False) -> Iterator[Array]:
+        backend = self._backend()
+        return (_squeezed(stage) for stage in self.model_.stages(table, backend, base_margin, raw))
 
     def predict_raw(self, X: Any, *, base_margin: Any = None) -> Array:
         """Scores before the link: (rows,), or (rows, outputs)."""
         return self._predict(X, base_margin, raw=True)
+
+    def staged_predict_raw(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
+        """What `predict_raw` gives after each round."""
+        return self._stages(X, base_margin, raw=True)
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
+        """What `predict` gives after each round."""
+        finish = self._labels_from if _is_classifier(self) else self._predictions_from
+        return (finish(stage) for stage in self._stages(X, base_margin, raw=_is_classifier(self)))
+
+    @available_if(_is_classifier)
+    def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
+        """What `predict_proba` gives after each round."""
+        return (self._probabilities_from(stage) for stage in self._stages(X, base_margin))
+
+    def apply(self, X: Any) -> Array:
+        """Int32 (rows, trees): the leaf that each row reaches, as its node number in that tree."""
+        backend = self._backend()
+        return self.model_.leaves(X, backend)
+
+
+def _squeezed(result: Array) -> Array:
+    """A single column comes back as a vector."""
+    return result[:, 0] if result.shape[1] == 1 else result

@@ -6,40 +6,27 @@ import numpy as np
 
 from gpuboost.model.model import Model
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.portable.maths import from_sort_key, sort_key
 from gpuboost_kernels.steps import Array
 
-CELLS_AT_ONCE = 1 << 22
 VOTES = 2.0**40  # weights become integers that are at most this
 
 
 def weighted_medians(model: Model, weights: np.ndarray, table: Any, backend: Backend) -> Array:
     """Of the first `len(weights)` trees: the least prediction at which their weight reaches half."""
-    trees, step = model.trees.first(len(weights)), max(1, CELLS_AT_ONCE // len(weights))
-    with backend.active():
-        xp, blocks = backend.xp, model.schema.blocks(table, backend)
-        result = (xp if blocks.on_gpu else np).empty(blocks.n_rows)
-        forest, starts = trees.on(backend), backend.to_device(trees.starts)
-        votes = np.rint(weights / weights.max() * VOTES).astype(np.int64)
-        rule = (
-            backend.to_device(votes),
-            int(votes.sum()),
-            model.start[0],
-            model.units.shift[0],
-            model.units.scale,
+    votes = (
+        np.rint(weights / weights.max() * VOTES).astype(np.int64) if len(weights) else np.zeros(0, np.int64)
+    )
+    rule = int(votes.sum()), model.start[0], model.units.shift[0], model.units.scale
+
+    def medians(each: Array) -> Array:
+        out = backend.xp.empty(each.shape[1])
+        backend.run(
+            backend.map(_median, len(out), each, backend.to_device(votes), *rule, out, cost=len(votes))
         )
-        for first, block in blocks:
-            codes = model.encoding.apply(backend, *block)
-            for offset in range(0, len(codes), step):
-                rows = codes[offset : offset + step]
-                each, out = xp.zeros((len(weights), len(rows)), np.float32), xp.empty(len(rows))
-                backend.run(
-                    backend.add_trees(Bins(rows, rows[:0]), forest, starts, each),
-                    backend.map(_median, len(rows), each, *rule, out, cost=len(weights)),
-                )
-                result[first + offset :][: len(rows)] = out if blocks.on_gpu else backend.to_host(out)
-    return result
+        return out
+
+    return model.by_tree(table, backend, model.trees.first(len(weights)), medians)
 
 
 def _median(
@@ -55,4 +42,4 @@ def _median(
             nearest_below = max(nearest_below, key) if key <= middle else nearest_below
             nearest_above = nearest_above if key <= middle else min(nearest_above, key)
         low, high = (low, nearest_below) if 2 * below >= total else (nearest_above, high)
-    out[row] = shift + scale * np.float64(start + from_sort_key(low))
+    out[row] = shift + scale * np.float64(start + from_sort_key(low) if len(each) else start)

@@ -1,6 +1,8 @@
 """A fitted model, and its predictions."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -8,13 +10,16 @@ import numpy as np
 
 from gpuboost.data import Schema
 from gpuboost.data.row_arrays import row_array
+from gpuboost.data.workers import spans
 from gpuboost.encoding import Encoding
 from gpuboost.losses.base import Loss, unscaled
 from gpuboost.losses.examples import Units, set_offsets
+from gpuboost.model.batches import Batch, Batches
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.layout import Bins
-from gpuboost_kernels.steps import Array, Launch
+from gpuboost_kernels.steps import Array, Function, Launch, Steps
+
+SCORE_BYTES = 20  # a score, its offset and its prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +47,81 @@ class Model:
 
     def predict(self, table: Any, backend: Backend, base_margin: Any = None, raw: bool = False) -> Array:
         """Float64 (rows, columns), on the GPU if both the table and the backend are."""
-        link, columns = (unscaled, self.loss.outputs) if raw else self.loss.link()
         with backend.active():
-            xp, blocks = backend.xp, self.schema.blocks(table, backend)
-            offsets = self.checked_offsets(base_margin, blocks.n_rows, backend)
-            result = (xp if blocks.on_gpu else np).empty((blocks.n_rows, columns))
+            batches = Batches(self.encoding, table, backend, SCORE_BYTES * self.loss.outputs)
+            offsets = self.checked_offsets(base_margin, batches.n_rows, backend)
             forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
-            shifts = backend.to_device(self.units.shifts(self.loss.outputs))
-            for first, block in blocks:
-                rows, count = self.encoding.apply(backend, *block), len(block.rows)
-                scores, out = xp.zeros((self.loss.outputs, count), np.float32), xp.empty((count, columns))
-                if offsets is not None:
-                    set_offsets(backend, offsets[first : first + count], self.units, scores)
-                backend.run(
-                    add_start(backend, self.start, scores),
-                    backend.add_trees(Bins(rows, rows[:0]), forest, starts, scores),
-                    backend.map(link, count, scores, shifts, self.units.scale, out, cost=columns),
+
+            def predictions(batch: Batch) -> Array:
+                scores = self.start_scores(backend, batch, offsets)
+                return self._linked(
+                    backend, backend.add_trees(batch.bins, forest, starts, scores), scores, raw
                 )
-                result[first : first + count] = out if blocks.on_gpu else backend.to_host(out)
-        return result
+
+            return batches.gather(predictions)
+
+    def stages(
+        self, table: Any, backend: Backend, base_margin: Any = None, raw: bool = False
+    ) -> Iterator[Array]:
+        """What `predict` gives after each round.
+
+        The backend holds every row's codes and scores for as long as the iterator lives.
+        """
+        with backend.active():
+            batches = Batches(self.encoding, table, backend, SCORE_BYTES * self.loss.outputs)
+            offsets = self.checked_offsets(base_margin, batches.n_rows, backend)
+            forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
+            running = [(batch, self.start_scores(backend, batch, offsets)) for batch in batches]
+
+        def advance(trees: Array) -> Iterator[tuple[slice, Array]]:
+            for batch, scores in running:
+                adding = backend.add_trees(batch.bins, forest, trees, scores)
+                yield batch.rows, self._linked(backend, adding, scores, raw)
+
+        def stage(trees: slice) -> Array:
+            with backend.active():
+                return batches.joined(advance(starts[trees]))
+
+        return (stage(trees) for trees in spans(0, len(self.trees), self.trees_per_round))
+
+    def leaves(self, table: Any, backend: Backend) -> Array:
+        """Int32 (rows, trees): the place in each tree of the leaf that each row reaches."""
+        numbered = self.trees.with_values(self.trees._places().astype(np.float32)[:, None])
+        return self.by_tree(table, backend, numbered, lambda each: each.T.astype(np.int32, order="C"))
+
+    def by_tree(self, table: Any, backend: Backend, trees: Trees, work: Callable[[Array], Array]) -> Array:
+        """Gathers `work(values)` over batches, where `values` (trees, rows) are those of the rows' leaves."""
+        with backend.active():
+            forest, starts = trees.on(backend), backend.to_device(trees.starts)
+
+            def on_batch(batch: Batch) -> Array:
+                values = backend.xp.zeros((len(trees), len(batch.codes)), np.float32)
+                backend.run(backend.add_trees(batch.bins, forest, starts, values))
+                return work(values)
+
+            return Batches(self.encoding, table, backend, 8 * len(trees)).gather(on_batch)
+
+    def start_scores(self, backend: Backend, batch: Batch, offsets: Array | None) -> Array:
+        """Float32 (outputs, rows), before any tree. `offsets` are those of the whole table."""
+        scores = backend.xp.zeros((self.loss.outputs, len(batch.codes)), np.float32)
+        if offsets is not None:
+            set_offsets(backend, offsets[batch.rows], self.units, scores)
+        scores += backend.to_device(self.start[:, None])
+        return scores
+
+    def _linked(self, backend: Backend, before: Steps, scores: Array, raw: bool) -> Array:
+        """Runs the steps, and turns the scores that they leave into predictions."""
+        link, columns = self.link(raw)
+        shifts, out = backend.to_device(self.shifts), backend.xp.empty((scores.shape[1], columns))
+        backend.run(before, backend.map(link, len(out), scores, shifts, self.units.scale, out, cost=columns))
+        return out
+
+    def link(self, raw: bool) -> tuple[Function, int]:
+        return (unscaled, self.loss.outputs) if raw else self.loss.link()
+
+    @cached_property
+    def shifts(self) -> np.ndarray:
+        return self.units.shifts(self.loss.outputs)
 
     def checked_offsets(self, base_margin: Any, rows: int, backend: Backend) -> Array | None:
         """One number stands for every row and output."""

@@ -1,0 +1,61 @@
+"""A table as the codes that trees split on, a bounded number of rows at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.data.workers import spans
+from gpuboost.encoding import Encoding
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import Bins
+from gpuboost_kernels.steps import Array
+
+WORKING_BYTES = 64 << 20  # for the caller's arrays of one batch
+
+
+class Batch(NamedTuple):
+    rows: slice  # of the table
+    codes: Array  # uint8 (rows, row_bytes(tree features)), on the backend
+
+    @property
+    def bins(self) -> Bins:
+        return Bins(self.codes, self.codes[:0])
+
+
+class Batches:
+    """Checks the table at once, and encodes it as it is iterated. Use it inside `backend.active()`.
+
+    `bytes_per_row` is the memory that the caller needs to work on a row.
+    """
+
+    def __init__(self, encoding: Encoding, table: Any, backend: Backend, bytes_per_row: int) -> None:
+        self._encoding, self._backend = encoding, backend
+        self._blocks = encoding.schema.blocks(table, backend, getattr(backend, "threads", None))
+        self.n_rows = self._blocks.n_rows
+        self._most_rows = max(1, WORKING_BYTES // max(1, bytes_per_row + len(encoding.derived)))
+
+    def __iter__(self) -> Iterator[Batch]:
+        for first, block in self._blocks:
+            for part in spans(0, len(block.rows), self._most_rows):
+                level_codes = self._backend.to_device(block.level_codes[:, part])
+                codes = self._encoding.apply(self._backend, block.rows[part], level_codes)
+                yield Batch(slice(first + part.start, first + part.stop), codes)
+
+    def gather(self, work: Callable[[Batch], Array]) -> Array:
+        """Joins the backend's arrays that `work` returns, whose first axis is the batch's rows."""
+        return self.joined((batch.rows, work(batch)) for batch in self)
+
+    def joined(self, parts: Iterable[tuple[slice, Array]]) -> Array:
+        """One array for all the rows: on the GPU if both the table and the backend are."""
+        on_gpu, result = self._blocks.on_gpu, None
+        for rows, part in parts:
+            part = part if on_gpu else self._backend.to_host(part)
+            if len(part) == self.n_rows:
+                return part
+            if result is None:
+                result = (self._backend.xp if on_gpu else np).empty(
+                    (self.n_rows, *part.shape[1:]), part.dtype
+                )
+            result[rows] = part
+        return result
