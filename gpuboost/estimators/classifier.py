@@ -13,6 +13,7 @@ from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
 from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of
+from gpuboost.estimators.regressor import numeric_targets
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import floats
@@ -70,12 +71,38 @@ class Classification(ClassifierMixin, Estimator):
 
 @estimator
 class GPUBoostClassifier(Classification, GradientBoosting):
-    """Gradient-boosted trees for two or more classes. See docs/parameters.md."""
+    """Gradient-boosted trees for two or more classes, or several labels. See docs/parameters.md."""
 
     objective: Any = "log_loss"
+    focal_gamma: float = 2.0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _loss(self, params: Mapping[str, Any], classes: int) -> Loss:
-        return loss_for("classification", params, classes)
+        return loss_for("classification", params, classes, type(self))
+
+    def _problem(
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+    ) -> tuple[Loss, Encoder, np.ndarray]:
+        """A `y` of several columns has a label in each, and `classes_` numbers the columns."""
+        labels = dataset.y.size // len(dataset)
+        if labels == 1:
+            return super()._problem(params, dataset, backend)
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs one label per row; for several, use sample_weight")
+        return (
+            loss_for("multilabel", params, labels, type(self)),
+            lambda each: Labelled(each, numeric_targets(each, labels), each.sample_weight),
+            np.arange(labels),
+        )
+
+    def _labels_from(self, scores: Array) -> Array:
+        if self.model_.loss.task == "multilabel":
+            return (scores > 0).astype(np.int64)
+        return super()._labels_from(scores)
 
 
 def _labels(dataset: Dataset) -> Array:

@@ -1,34 +1,35 @@
-"""Regression."""
+"""Regression, and what it shares with the other estimators whose targets are numbers."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import Examples, Units, on_host
+from gpuboost.losses.normal import Normal
+from gpuboost.metrics import measure
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 
-@estimator
-class GPUBoostRegressor(RegressorMixin, GradientBoosting):
-    """Gradient-boosted trees for one or more numeric targets. See docs/parameters.md."""
+class NumericTargets(GradientBoosting):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
-    objective: Any = "squared_error"
-    quantile: Any = 0.5
-    huber_delta: float | str = "auto"
-
-    def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+    def _numeric_problem(
+        self, task: str, params: Mapping[str, Any], columns: int
     ) -> tuple[Loss, Encoder, None]:
-        columns = dataset.y.size // len(dataset)
         return (
-            loss_for("regression", params, columns),
+            loss_for(task, params, columns, type(self)),
             lambda each: Labelled(each, numeric_targets(each, columns), each.sample_weight),
             None,
         )
@@ -37,7 +38,50 @@ class GPUBoostRegressor(RegressorMixin, GradientBoosting):
         return linked
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
+        """(rows,), or (rows, columns) for several targets, several quantiles, or a mean and a variance."""
         return self._predictions_from(self._predict(X, base_margin))
+
+    def _measure(self, metric: str, table: Any, base_margin: Any, **columns: Any) -> float:
+        """The scores stand in as the offsets of a table with nothing in it."""
+        backend, loss, scores = (
+            self._backend(),
+            self.model_.loss,
+            self.predict_raw(table, base_margin=base_margin),
+        )
+        blank = np.zeros((len(scores), 1), np.float32)
+        dataset = Dataset(blank, base_margin=scores, **columns, device=backend.name, n_jobs=self.n_jobs)
+        with backend.active():
+            examples = Examples(
+                backend, dataset, numeric_targets(dataset, 1), dataset.sample_weight, 1, Units()
+            )
+            loss.check(examples)
+            return measure(metric, examples, loss)[metric]
+
+
+@estimator
+class GPUBoostRegressor(RegressorMixin, NumericTargets):
+    """Gradient-boosted trees for one or more numeric targets. See docs/parameters.md."""
+
+    objective: Any = "squared_error"
+    quantile: Any = 0.5
+    huber_delta: float | str = "auto"
+    tweedie_power: float = 1.5
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.objective not in ("normal", "quantile")
+        return tags
+
+    def _problem(
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+    ) -> tuple[Loss, Encoder, None]:
+        return self._numeric_problem("regression", params, dataset.y.size // len(dataset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
+        """The coefficient of determination; under the normal loss, that of the mean."""
+        predictions = on_host(self.predict(X, base_margin=base_margin))
+        means = predictions[:, 0] if isinstance(self.model_.loss, Normal) else predictions
+        return r2_score(y, means, sample_weight=sample_weight)
 
 
 def numeric_targets(dataset: Dataset, columns: int) -> Array:

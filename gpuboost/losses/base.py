@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuboost.losses.examples import Examples, Rows, Units
+from gpuboost.losses.examples import Examples, PerRow, Rows, Units
+from gpuboost.losses.intercept import solve_intercept
+from gpuboost_kernels.portable.maths import exp, log
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
 KINDS: dict[str, type["Loss"]] = {}  # by class name, which is how a model file names its loss
@@ -27,14 +29,6 @@ def objective(task: str, name: str, *parameters: str) -> Callable[[Builder], Bui
     return register
 
 
-class PerRow(NamedTuple):
-    """A portable `item(row, output, rows, *args)`, and the steps that must run before it each time."""
-
-    item: Function
-    args: tuple[Any, ...] = ()
-    before: Steps = ()
-
-
 @cache
 def elementwise(function: Function) -> Function:
     """Lifts `function(target, score, *args)` to an item. One target column may serve every output."""
@@ -47,10 +41,29 @@ def elementwise(function: Function) -> Function:
     return item
 
 
+def stored_derivatives(pairs: Array, steps: Steps) -> PerRow:
+    """For a loss whose `steps` write each output's gradient and Hessian to `pairs` (rows, 2 * outputs)."""
+    return PerRow(_stored_pair, (pairs,), steps)
+
+
+def _stored_pair(row: int, output: int, rows: Rows, pairs: Array) -> tuple[Scalar, Scalar]:
+    return pairs[row, 2 * output], pairs[row, 2 * output + 1]
+
+
 def unscaled(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
     """The identity link."""
     for output in range(len(scores)):
         out[row, output] = shifts[output] + scale * np.float64(scores[output, row])
+
+
+def exponentiated(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
+    """The link of scores that are logarithms."""
+    for output in range(len(scores)):
+        out[row, output] = exp(scores[output, row])
+
+
+def logs(values: np.ndarray) -> np.ndarray:
+    return np.array([log(value) for value in values])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +71,8 @@ class Loss(ABC):
     """Its fields are saved with the model, so they are plain numbers, strings and tuples."""
 
     metric: ClassVar[str]  # the default for `eval_metric`
+    task: ClassVar[str] = "regression"  # or classification, multilabel, ranking or survival
+    max_step: ClassVar[float] = 0.0  # the default for `max_delta_step`
     outputs: int = 1  # scores per row
 
     def __init_subclass__(cls) -> None:
@@ -74,9 +89,23 @@ class Loss(ABC):
     def derivatives(self, examples: Examples) -> PerRow:
         """The item gives the float32 (gradient, Hessian) of one score, before the row's weight."""
 
-    @abstractmethod
+    def values(self, examples: Examples) -> PerRow | None:
+        """The item gives a row's loss. A loss needs it only if its `metric` is its own mean value."""
+        return None
+
+    def closed_form_start(self, examples: Examples) -> np.ndarray | None:
+        """What `start` is without offsets, if a formula says. The same bits anywhere: no `np.log` here."""
+        return None
+
     def start(self, examples: Examples) -> np.ndarray:
-        """The best constant score for each output. The same bits on any machine: no `np.log` here."""
+        """The best constant to add to each output's offsets."""
+        guess = self.closed_form_start(examples)
+        if guess is not None and examples.dataset.base_margin is None:
+            return guess
+        guess = np.zeros(self.outputs) if guess is None else guess
+        if examples.dataset.base_margin is not None:
+            guess = guess - examples.mean_scores()
+        return solve_intercept(examples, self.derivatives(examples), guess)
 
     def line_search(self, examples: Examples) -> Any:
         """A `boosting.line_search.LineSearch`, if leaves are found by one and not by a Newton step."""

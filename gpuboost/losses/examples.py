@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.data import Dataset
 from gpuboost_kernels.portable import exact_sum
 from gpuboost_kernels.portable.maths import F, larger
-from gpuboost_kernels.steps import Array, Function, Scalar
+from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
 SAMPLE_ROWS = 1 << 16
 LARGEST_TARGET = 2.0**60  # in training units, so that its square fits in a float32
@@ -24,6 +24,14 @@ class Rows(NamedTuple):
     scores: Array  # (outputs, rows)
 
 
+class PerRow(NamedTuple):
+    """A portable `item(row, output, rows, *args)`, and the steps that must run before it each time."""
+
+    item: Function
+    args: tuple[Any, ...] = ()
+    before: Steps = ()
+
+
 def weight_of(rows: Rows, row: int) -> Scalar:
     return rows.weights[row] if len(rows.weights) else F(1)
 
@@ -32,7 +40,7 @@ def weight_of(rows: Rows, row: int) -> Scalar:
 class Units:
     """A target is `shift + scale * x`, where x is what training sees. The scale is a power of two."""
 
-    shift: tuple[float, ...] = (0.0,)  # one for all columns, or one each
+    shift: tuple[float, ...] = (0.0,)  # one for all scores, or one each; target columns take the first
     scale: float = 1.0
 
     @classmethod
@@ -48,7 +56,7 @@ class Units:
         return cls(tuple(shift.tolist()), math.ldexp(0.5, math.frexp(size)[1]) if size else 1.0)
 
     def shifts(self, columns: int) -> np.ndarray:
-        return np.broadcast_to(self.shift, columns).astype(np.float64)
+        return np.broadcast_to(self.shift[:columns], columns).astype(np.float64)
 
 
 class Examples:
@@ -64,7 +72,7 @@ class Examples:
         units: Units,
     ) -> None:
         self.backend, self.dataset, self.units, self.count = backend, dataset, units, len(dataset)
-        xp, columns = backend.xp, targets.shape[1]
+        self.targets, xp, columns = targets, backend.xp, targets.shape[1]
         scaled = xp.empty((columns, self.count), F)
         shifts = backend.to_device(units.shifts(columns))
         backend.run(
@@ -86,6 +94,19 @@ class Examples:
         backend.run(backend.map(_divide, self.count, weights, peak, mean, self.rows.weights))
         self.total_weight = self.sums(_weight, 1)[0]
 
+    def require(self, valid: Array, rule: str, argument: str = "y", values: Array | None = None) -> None:
+        """Refuses the first of `values`, by default the targets, that is not `valid`."""
+        if not valid.all():
+            values = self.targets if values is None else values
+            cell = np.unravel_index(int((~valid).argmax()), valid.shape)
+            row = self.dataset.source_row(int(cell[0]))
+            raise ValueError(f"{argument} {rule}, but row {row} has {on_host(values)[cell]}")
+
+    def require_moderate_targets(self) -> None:
+        """For a loss that takes its targets unscaled."""
+        if self.targets.dtype.kind == "f" and self.targets.dtype.itemsize > 2:
+            self.require(abs(self.targets) <= LARGEST_TARGET, f"must be within {LARGEST_TARGET:.1e} of 0")
+
     def sums(self, item: Function, lanes: int, *args: Any) -> np.ndarray:
         """For each lane, the exact sum over rows of the float32 `item(row, lane, rows, *args)`."""
         limbs = self.backend.xp.zeros((lanes, exact_sum.LIMBS), np.int64)
@@ -94,6 +115,9 @@ class Examples:
 
     def mean_targets(self) -> np.ndarray:
         return self.sums(_weighted_target, len(self.rows.targets)) / self.total_weight
+
+    def mean_scores(self) -> np.ndarray:
+        return self.sums(_weighted_score, len(self.rows.scores)) / self.total_weight
 
     def class_shares(self, classes: int) -> np.ndarray:
         return self.sums(_weight_in_class, classes) / self.total_weight
@@ -133,6 +157,10 @@ def _weight(row: int, lane: int, rows: Rows) -> Scalar:
 
 def _weighted_target(row: int, column: int, rows: Rows) -> Scalar:
     return weight_of(rows, row) * rows.targets[column, row]
+
+
+def _weighted_score(row: int, output: int, rows: Rows) -> Scalar:
+    return weight_of(rows, row) * rows.scores[output, row]
 
 
 def _weight_in_class(row: int, label: int, rows: Rows) -> Scalar:

@@ -1,4 +1,4 @@
-"""Log loss: one log-odds score for two classes, and one softmax score per class for more."""
+"""Log loss: a log-odds score for two classes or for each of several labels, and softmax for more."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.losses.base import Loss, PerRow, elementwise, objective
+from gpuboost.losses.base import Loss, PerRow, elementwise, logs, objective
 from gpuboost.losses.examples import Examples, Rows
-from gpuboost_kernels.portable.maths import F, exp, larger, log
+from gpuboost_kernels.portable.maths import F, exp, larger, log, softplus
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
 SMALLEST_HESSIAN = F(1e-16)  # keeps Newton steps finite once classes are separated
@@ -21,27 +21,52 @@ def logistic(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
     return positive * (F(1) - target) - negative * target, larger(positive * negative, SMALLEST_HESSIAN)
 
 
+def binary_surprise(target: Scalar, score: Scalar) -> Scalar:
+    """Minus the log of the true class's probability."""
+    return softplus(-score if target > F(0.5) else score)
+
+
 def two_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
     odds = np.float64(exp(-scores[0, row]))
     out[row, 0], out[row, 1] = odds / (1.0 + odds), 1.0 / (1.0 + odds)
 
 
-def logs(values: np.ndarray) -> np.ndarray:
-    return np.array([log(value) for value in values])
-
-
 @dataclass(frozen=True, kw_only=True)
 class BinaryLogLoss(Loss):
-    metric = "log_loss"
+    metric, task = "log_loss", "classification"
 
     def derivatives(self, examples: Examples) -> PerRow:
         return PerRow(elementwise(logistic))
 
-    def start(self, examples: Examples) -> np.ndarray:
+    def closed_form_start(self, examples: Examples) -> np.ndarray:
         return np.diff(logs(examples.class_shares(2)))
 
     def link(self) -> tuple[Function, int]:
         return two_probabilities, 2
+
+
+def label_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
+    for output in range(len(scores)):
+        out[row, output] = 1.0 / (1.0 + np.float64(exp(-scores[output, row])))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiLabelLogLoss(Loss):
+    metric, task = "log_loss", "multilabel"
+
+    def check(self, examples: Examples) -> None:
+        valid = (examples.targets == 0) | (examples.targets == 1)
+        examples.require(valid, "has several columns, so it must hold only 0 and 1")
+
+    def derivatives(self, examples: Examples) -> PerRow:
+        return PerRow(elementwise(logistic))
+
+    def closed_form_start(self, examples: Examples) -> np.ndarray:
+        shares = examples.mean_targets()
+        return logs(shares) - logs(1 - shares)
+
+    def link(self) -> tuple[Function, int]:
+        return label_probabilities, self.outputs
 
 
 def _peak(scores: Array, row: int) -> Scalar:
@@ -72,6 +97,10 @@ def softmax(row: int, output: int, rows: Rows, normalisers: Array) -> tuple[Scal
     return probability - (F(1) if rows.targets[0, row] == F(output) else F(0)), hessian
 
 
+def class_surprise(row: int, lane: int, rows: Rows, normalisers: Array) -> Scalar:
+    return normalisers[row] - rows.scores[np.int64(rows.targets[0, row]), row]
+
+
 def class_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
     peak, total = _peak(scores, row), 0.0
     for output in range(len(scores)):
@@ -83,13 +112,13 @@ def class_probabilities(row: int, scores: Array, shifts: Array, scale: float, ou
 
 @dataclass(frozen=True, kw_only=True)
 class SoftmaxLogLoss(Loss):
-    metric = "log_loss"
+    metric, task = "log_loss", "classification"
 
     def derivatives(self, examples: Examples) -> PerRow:
         normalisers, update = softmax_normalisers(examples)
         return PerRow(softmax, (normalisers,), update)
 
-    def start(self, examples: Examples) -> np.ndarray:
+    def closed_form_start(self, examples: Examples) -> np.ndarray:
         return logs(examples.class_shares(self.outputs))
 
     def link(self) -> tuple[Function, int]:
@@ -99,3 +128,8 @@ class SoftmaxLogLoss(Loss):
 @objective("classification", "log_loss")
 def build(params: Mapping[str, Any], classes: int) -> Loss:
     return SoftmaxLogLoss(outputs=classes) if classes > 2 else BinaryLogLoss()
+
+
+@objective("multilabel", "log_loss")
+def build_multilabel(params: Mapping[str, Any], labels: int) -> Loss:
+    return MultiLabelLogLoss(outputs=labels)

@@ -26,7 +26,7 @@ class SquaredError(Loss):
     def derivatives(self, examples: Examples) -> PerRow:
         return PerRow(elementwise(squared_error))
 
-    def start(self, examples: Examples) -> np.ndarray:
+    def closed_form_start(self, examples: Examples) -> np.ndarray:
         return examples.mean_targets()
 
 

@@ -8,6 +8,21 @@ from typing import Any
 
 from gpuboost_kernels.steps import Function
 
+PRIVATE = "user_"  # begins the fingerprint of a user's function, and of everything that calls one
+
+
+class Namespace(ModuleType):
+    """A module whose attributes are followed and translated, as a function's globals are."""
+
+    def members(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if not name.startswith("__")}
+
+
+def mark_private(function: FunctionType) -> FunctionType:
+    """Keeps every kernel that reaches the function out of the disk caches."""
+    vars(function)[PRIVATE] = True
+    return function
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
@@ -38,6 +53,8 @@ class Translator:
     def fingerprint(self, value: Any) -> str:
         """Changes exactly when the code that `value` compiles to may change."""
         value = getattr(value, "_defn", value)  # an intrinsic is as good as its definition
+        if isinstance(value, Namespace):
+            return self._combined(value.members())
         if isinstance(value, ModuleType):
             return value.__name__
         if isinstance(value, CodeType):
@@ -46,22 +63,34 @@ class Translator:
             return repr((getattr(value, "__qualname__", value), getattr(value, "_fields", ())))
         function = self._overrides.get(value, value)
         if function not in self._fingerprints:
-            named = [(name, self.fingerprint(item)) for name, item in _references(function).items()]
-            self._fingerprints[function] = digest(
-                self.fingerprint(function.__code__), function.__defaults__, named
+            own = self.fingerprint(function.__code__), function.__defaults__
+            self._fingerprints[function] = self._combined(
+                references(function), own, hasattr(function, PRIVATE)
             )
         return self._fingerprints[function]
+
+    def _combined(self, items: Mapping[str, Any], own: tuple[Any, ...] = (), private: bool = False) -> str:
+        named = [(name, self.fingerprint(item)) for name, item in items.items()]
+        private = private or any(fingerprint.startswith(PRIVATE) for _, fingerprint in named)
+        return PRIVATE * private + digest(*own, named)
+
+    def is_cacheable(self, kernel: Function) -> bool:
+        return not self.fingerprint(kernel).startswith(PRIVATE)
 
     def bind(self, function: Function) -> FunctionType:
         """The function, still plain Python, calling translated functions.
 
         Its name carries its fingerprint, so that cached machine code never shares a symbol.
         """
-        bindings = {name: self.translate(item) for name, item in _references(function).items()}
+        bindings = {name: self.translate(item) for name, item in references(function).items()}
         name = f"{function.__name__.strip('<>')}_{self.fingerprint(function)}"
         return renamed(function, name, bindings)
 
     def translate(self, value: Any) -> Any:
+        if isinstance(value, Namespace):
+            module = ModuleType(f"namespace_{self.fingerprint(value)}")
+            vars(module).update({name: self.translate(item) for name, item in value.members().items()})
+            return module
         if not _is_plain(value):
             return value
         function = self._overrides.get(value, value)
@@ -75,7 +104,7 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, FunctionType) and not (value.__module__ or "").startswith(("numpy.", "numba."))
 
 
-def _references(function: Function) -> dict[str, Any]:
+def references(function: Function) -> dict[str, Any]:
     code, scope = function.__code__, function.__globals__
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     found = {name: scope[name] for name in _global_names(code) if name in scope}

@@ -1,5 +1,6 @@
 """Compiles a CPU kernel, `kernel(task, *args)`, to a C function that reads its arguments from memory."""
 
+import re
 from collections.abc import Hashable
 from functools import cache
 from typing import Any, NamedTuple
@@ -44,5 +45,21 @@ def compile_kernel(kernel: Function, signature: Hashable) -> Any:
     """Numba's disk cache sees only the outermost function, so the rest goes into that one's name."""
     name = f"{kernel.__name__}_{digest(TRANSLATOR.fingerprint(kernel), signature)}"
     bindings = {"KERNEL": TRANSLATOR.translate(kernel), "UNPACK": unpacker(numba_type(signature))}
-    compiler = numba.cfunc(numba.void(*[numba.int64] * 4), cache=True, **OPTIONS)
+    compiler = numba.cfunc(numba.void(*[numba.int64] * 4), cache=TRANSLATOR.is_cacheable(kernel), **OPTIONS)
     return compiler(renamed(_entry, name, bindings))
+
+
+def pair_function_fault(function: Function) -> str | None:
+    """Why the function does not compile from two float32 values to two numbers, if it does not."""
+    dispatcher, types = TRANSLATOR.translate(function), numba.types
+    try:
+        result = dispatcher.get_call_template((types.float32, types.float32), {})[0].cases[-1].return_type
+    except Exception as error:
+        lines = re.sub(r"\x1b\[\d+m|_user_[0-9a-f]{24}|_[0-9a-f]{24}", "", str(error)).splitlines()
+        return "\n".join(
+            line for line in lines if line.strip() and not line.startswith(("Failed in", "During"))
+        )
+    is_pair = isinstance(result, types.BaseTuple) and len(result) == 2
+    if is_pair and all(isinstance(each, types.Integer | types.Float | types.Boolean) for each in result):
+        return None
+    return f"it returns {result}"

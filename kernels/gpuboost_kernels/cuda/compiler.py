@@ -82,6 +82,9 @@ class Compilation:
         source = TRANSLATOR.fingerprint(kernel)
         return f"{kernel.__name__}-{digest(source, rest, _toolchain())}"
 
+    def is_cacheable(self) -> bool:
+        return TRANSLATOR.is_cacheable(self._source[0])
+
     def llvm(self) -> tuple[str, list[str]]:
         """The entry's name, and the LLVM modules that go to NVVM."""
         return self._library._entry_name, self._library.llvm_strs
@@ -96,7 +99,8 @@ class Compilation:
             entry, _, code = path.read_bytes().partition(b"\n")
             return Cubin(entry.decode(), code)
         cubin = Cubin(self.llvm()[0], _assemble(self.ptx(architecture), architecture))
-        store(path, cubin.entry.encode() + b"\n" + cubin.code)
+        if self.is_cacheable():
+            store(path, cubin.entry.encode() + b"\n" + cubin.code)
         return cubin
 
 

@@ -1,0 +1,52 @@
+"""Survival analysis."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from gpuboost.data import Dataset
+from gpuboost.estimators.base import Encoder, estimator
+from gpuboost.estimators.regressor import NumericTargets
+from gpuboost.losses.base import Loss
+from gpuboost_kernels.backend import Backend
+
+
+@estimator
+class GPUBoostSurvival(NumericTargets):
+    """Gradient-boosted trees for right-censored times. See docs/losses.md.
+
+    It predicts a hazard ratio under "cox", and a time under "aft".
+    """
+
+    objective: Any = "cox"
+    aft_distribution: str = "normal"
+    aft_scale: float = 1.0
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        event: Any = None,
+        eval_set: Any = None,
+        base_margin: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """`y` is the time, and `event` is 1 where it was observed and 0 where it is censored.
+
+        Without `event` no row is censored. With it, `eval_set` is a list of `Dataset`s with their own.
+        """
+        return self._fit(
+            X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin, event=event
+        )
+
+    def _problem(
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+    ) -> tuple[Loss, Encoder, None]:
+        return self._numeric_problem("survival", params, 1)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, base_margin: Any = None
+    ) -> float:
+        """Harrell's concordance."""
+        return self._measure("concordance", X, base_margin, y=y, sample_weight=sample_weight, event=event)
