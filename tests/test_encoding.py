@@ -6,9 +6,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss
 
-from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, load
+from gpuboost import Dataset, GPUBoostRegressor, load
 from gpuboost.encoding import Encoding, cells, learn_encoding, ordered
 from gpuboost.encoding.learning import encoded_columns
 from gpuboost.losses.cox import Cox
@@ -381,10 +380,12 @@ def test_ids_with_random_labels_gain_nothing(repeats):
     rng = np.random.default_rng(0)
     frame, y = pd.DataFrame({"id": (np.arange(20_000) // repeats).astype(str)}), rng.integers(2, size=20_000)
     train = rng.random(len(y)) < 0.5
-    model = GPUBoostClassifier(n_estimators=30, max_depth=4, **PLAIN).fit(frame[train], y[train])
-    losses = [log_loss(y[rows], model.predict_proba(frame[rows])) for rows in (train, ~train)]
+    model = GPUBoostRegressor(n_estimators=30, max_depth=4, **PLAIN | {"category_encoding": "auto"})
+    errors = np.square(model.fit(frame[train], y[train]).predict(frame) - y)
     assert model.model_.encoding.derived
-    np.testing.assert_allclose(losses, np.log(2), atol=0.01)
+    assert errors[~train].mean() == pytest.approx(0.25, abs=0.004)
+    if repeats == 1:  # or else predictions for training rows come from their own labels, for good or ill
+        assert errors[train].mean() == pytest.approx(0.25, abs=0.001)
 
 
 @pytest.mark.parametrize(("table", "options"), [(shops, {"levels": 2000}), (crossed, {})])
@@ -392,7 +393,7 @@ def test_statistics_beat_sets(table, options):
     frame, y = table(20_000, **options)
     errors = {}
     for mode in ("auto", "sets"):
-        model = GPUBoostRegressor(n_estimators=20, max_depth=3, category_encoding=mode, **PLAIN)
+        model = GPUBoostRegressor(n_estimators=20, max_depth=3, **PLAIN | {"category_encoding": mode})
         model.fit(frame[5000:], y[5000:], eval_set=[(frame[:5000], y[:5000])])
         errors[mode] = np.sqrt(np.mean((model.predict(frame[:5000]) - y[:5000]) ** 2))
         assert model.evals_result_["validation_0"]["rmse"][-1] == pytest.approx(errors[mode], rel=1e-5)
@@ -401,7 +402,7 @@ def test_statistics_beat_sets(table, options):
 
 def test_the_same_model_on_every_device_and_after_loading(cuda, tmp_path):
     frame, y = crossed(2000)
-    estimator = GPUBoostRegressor(n_estimators=2, max_depth=3, category_encoding="target", **PLAIN)
+    estimator = GPUBoostRegressor(n_estimators=2, max_depth=3, **PLAIN | {"category_encoding": "target"})
     model, new = fit_on_every_device(estimator, frame, y), crossed(200, seed=1)[0]
     model.save(tmp_path / "model.gpb")
     loaded = load(tmp_path / "model.gpb")

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from gpuboost.data import Block, Schema
-from gpuboost.data.edges import sample_rows
+from gpuboost.data.edges import SAMPLE_ROWS, sample_rows
 from gpuboost.encoding.cells import Side, key_of, sides_of
 from gpuboost.encoding.held_out import HeldOut
 from gpuboost.encoding.residuals import Residuals
@@ -21,6 +21,7 @@ MOST_COLUMNS = 128  # are measured singly
 MOST_SIDES = 16
 MOST_PAIRS = 8
 MOST_LANES = 3
+ROW_VISITS = 1 << 23  # about the work of a search: a narrow table gets a larger sample
 LEAST_GAIN = 0.005  # of the variance
 NOISE = 32  # chance alone very seldom explains this many rows' worth of variance
 
@@ -32,8 +33,9 @@ def choose_pairs(examples: Examples, loss: Loss, buckets: Array) -> list[Columns
     eligible = schema.is_categorical | (schema.widths <= FEW_CODES)
     if eligible.sum() < 2:
         return []
-    sample = _Sample(examples, loss, buckets)
     columns = np.lexsort((~eligible, ~schema.is_categorical))[:MOST_COLUMNS].tolist()
+    passes = math.comb(min(int(eligible.sum()), MOST_SIDES), 2) + 4 * len(columns)
+    sample = _Sample(examples, loss, buckets, max(SAMPLE_ROWS, ROW_VISITS // passes))
     singly = {column: sample.gain((column,)) for column in columns}
     columns.sort(key=lambda column: -singly[column])
     sides = [column for column in columns if eligible[column]][:MOST_SIDES]
@@ -74,9 +76,9 @@ def _keys(schema: Schema, columns: Columns) -> int:
 class _Sample:
     """Some rows, with what is still unexplained of their residuals."""
 
-    def __init__(self, examples: Examples, loss: Loss, buckets: Array) -> None:
+    def __init__(self, examples: Examples, loss: Loss, buckets: Array, most: int) -> None:
         backend, dataset = examples.backend, examples.dataset
-        rows = backend.to_device(np.r_[sample_rows(examples.count)])
+        rows = backend.to_device(np.r_[sample_rows(examples.count, most)])
         self.count, self._backend, self._schema = len(rows), backend, dataset.schema
         self._block, self._rows = Block(dataset.rows, dataset.level_codes), rows
         self._buckets, self._cells = buckets.take(rows), backend.xp.empty(self.count, np.int32)
