@@ -3,15 +3,15 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from binning_oracles import assert_same, codes_of, predicted_codes, searched
-from emulator.arrays import DeviceArray
-from gpuboost_kernels.portable.binning import UNSAMPLED_SLOTS, Coding, Tile
-from gpuboost_kernels.portable.layout import CODES, Bins
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from binning_oracles import assert_same, codes_of, predicted_codes, searched
+from emulator.arrays import DeviceArray
 from gpuboost.data import Dataset, binning, blocks, edges, reader, workers
+from gpuboost_kernels.portable.binning import UNSAMPLED_SLOTS, Coding, Tile
+from gpuboost_kernels.portable.layout import CODES, Bins
 
 LARGEST = np.finfo(np.float64).max
 
@@ -150,7 +150,7 @@ def test_values_that_the_sample_missed_get_bins(device, dtype, small_sample):
 @pytest.mark.parametrize("others", [255, 1400])
 def test_a_common_value_is_fenced_off_from_too_many_unsampled_ones(device, others, small_sample):
     values = np.zeros(2000, np.float32)
-    unsampled = np.setdiff1d(np.arange(len(values)), edges.sample_rows(len(values)))
+    unsampled = np.setdiff1d(np.arange(len(values)), edges.sample_rows(len(values), edges.SAMPLE_ROWS))
     values[unsampled[:others]] = np.random.default_rng(0).normal(size=others)
     codes = codes_of(Dataset(values[:, None], device=device))
     np.testing.assert_array_equal(codes.ravel(), np.sign(values) + 2)

@@ -6,8 +6,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from binning_oracles import assert_same, codes_of
 
+from binning_oracles import assert_same, codes_of
 from gpuboost.data import Dataset, Schema
 
 X = np.arange(8.0).reshape(4, 2)

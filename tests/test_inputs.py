@@ -9,8 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from binning_oracles import assert_same, codes_of, predicted_codes
 
+from binning_oracles import assert_same, codes_of, predicted_codes
 from gpuboost import devices
 from gpuboost.data import Dataset, arrow_columns, edges, levels
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.steps import Array
 
 from gpuboost import devices
 from gpuboost.data.values import COMPLEX_DATA
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
 
 DLPACK_GPU_MEMORY = 2, 13  # CUDA's own, and managed
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.columns import FLOAT32, ArrayColumn, Column, Rows, array_column, in_use
 from gpuboost.data.values import Level, plain
+from gpuboost_kernels.steps import Array
 
 WINDOW_ROWS = 1 << 20  # picking rows of a chunked array joins its chunks, so that is done in windows
 TEXT = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary()}

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, GROUP, UNSAMPLED_SLOTS, VACANT, Coding
-from gpuboost_kernels.portable.layout import CODES, Bins, row_bytes
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.edges import mend_edges, sample_quantiles
 from gpuboost.data.reader import TRANSPOSE_CELLS, Reader
 from gpuboost.data.workers import Workers, spans
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, GROUP, UNSAMPLED_SLOTS, VACANT, Coding
+from gpuboost_kernels.portable.layout import CODES, Bins, row_bytes
+from gpuboost_kernels.steps import Array
 
 
 def empty_bins(n_rows: int, n_features: int, backend: Backend, by_column: bool) -> Bins:

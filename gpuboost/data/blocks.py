@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.layout import row_bytes
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.arrays import moved
 from gpuboost.data.binning import apply_edges, empty_bins
 from gpuboost.data.levels import match_levels
-from gpuboost.data.reader import Reader
+from gpuboost.data.streams import open_reader
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers, spans
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import row_bytes
+from gpuboost_kernels.steps import Array
 
 if TYPE_CHECKING:
     from gpuboost.data.schema import Schema
@@ -73,7 +73,7 @@ def encode(table: Table, schema: "Schema", backend: Backend, workers: Workers) -
     )
     codes = dict(zip(numberings, matched, strict=True))
     bins = empty_bins(len(table), table.n_features, backend, by_column=False)
-    with Reader(table, codes, backend, workers) as reader:
+    with open_reader(table, codes, backend, workers) as reader:
         apply_edges(reader, schema.thresholds(reader.precision), bins)
     return Block(bins.rows, wide_level_codes(table, codes, schema, backend))
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.values import COMPLEX_DATA, Level, plain, seconds
+from gpuboost_kernels.steps import Array
 
 Rows: TypeAlias = slice | np.ndarray  # a range, or increasing row numbers
 

@@ -2,7 +2,8 @@
 
 import copy
 import operator
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -11,15 +12,18 @@ from gpuboost.data.arrays import as_array, moved
 from gpuboost.data.binning import empty_bins, learn_edges, level_edges, transposed
 from gpuboost.data.blocks import encode, open_matching, wide_level_codes
 from gpuboost.data.levels import learn_levels
-from gpuboost.data.reader import Reader
 from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
+from gpuboost.data.streams import open_reader
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import CODES, Bins
 from gpuboost_kernels.portable.routing import MAX_FEATURES
 from gpuboost_kernels.steps import Array
+
+if TYPE_CHECKING:
+    from gpuboost.data.parquet_files import Paths
 
 MAX_BIN = CODES - 1
 ROW_ARRAYS = "y", "sample_weight", "base_margin", "qid", "event"
@@ -91,6 +95,50 @@ class Dataset:
                 self.schema = schema
                 self.rows, self.level_codes = encode(table, schema, self.backend, workers)
 
+    @classmethod
+    def from_parquet(
+        cls,
+        path: "Paths",
+        target: str | Sequence[str] | None = None,
+        *,
+        features: Sequence[str] | None = None,
+        sample_weight: str | None = None,
+        base_margin: str | Sequence[str] | None = None,
+        qid: str | None = None,
+        event: str | None = None,
+        categorical_features: Any = "auto",
+        max_bin: int = MAX_BIN,
+        reference: "Dataset | Schema | None" = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> Self:
+        """Bins a Parquet file, a folder or a list of files, without ever holding the table in memory.
+
+        `target`, `sample_weight`, `base_margin`, `qid` and `event` name columns. `features` are by default
+        those of the reference, or else all the other columns. The result is that of the table in memory.
+        """
+        from gpuboost.data.parquet import feature_names, opened
+        from gpuboost.data.parquet_files import ParquetFiles
+
+        files, schema = ParquetFiles(path, devices.thread_count(n_jobs) > 1), _schema_of(reference)
+        roles = dict(zip(ROW_ARRAYS, (target, sample_weight, base_margin, qid, event), strict=True))
+        if schema is not None and schema.names is not None:
+            if features is not None and sorted(features) != sorted(schema.names):
+                raise ValueError(f"features must be those of the reference, {schema.names}, not {features}")
+            features = schema.names
+        names = feature_names(files, features, roles)
+        with opened(files, names, roles, schema is None, verbose) as (stream, arrays):
+            return cls(
+                stream,
+                **arrays,
+                categorical_features=categorical_features,
+                max_bin=max_bin,
+                reference=reference,
+                device=device,
+                n_jobs=n_jobs,
+            )
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -149,7 +197,7 @@ class Dataset:
         del learned
         # Level codes take the place of the column-major copy until they are no longer needed.
         bins = empty_bins(len(table), table.n_features, self.backend, by_column=not features)
-        with Reader(table, codes, self.backend, workers) as reader:
+        with open_reader(table, codes, self.backend, workers) as reader:
             fixed = {feature: level_edges(len(own), max_bin) for feature, own in levels.items()}
             edges = learn_edges(reader, fixed, max_bin, bins)
         edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]

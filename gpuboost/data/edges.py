@@ -42,7 +42,7 @@ def sample_quantiles(reader: Reader, max_bin: int) -> Quantiles:
     backend, n_rows, n_features = reader.backend, len(reader.table), reader.table.n_features
     bounds = backend.xp.zeros((n_features, 2, CODES), reader.precision)
     sizes = backend.xp.zeros((n_features, 3), np.int64)
-    for features, samples in reader.columns(sample_rows(n_rows), min(n_rows, SAMPLE_ROWS)):
+    for features, samples in reader.columns(sample_rows(n_rows, SAMPLE_ROWS), min(n_rows, SAMPLE_ROWS)):
         samples = _sorted(samples, reader)
         cuts = Cuts(bounds[features], sizes[features])
         backend.run(backend.team(find_cuts, len(samples), samples, max_bin, cuts))

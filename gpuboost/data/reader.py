@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.cuda.upload import Uploader
-from gpuboost_kernels.portable.binning import Tile
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.arrays import moved
 from gpuboost.data.columns import Rows
 from gpuboost.data.tables import Table, blaming
 from gpuboost.data.workers import Workers, spans
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.cuda.upload import Uploader
+from gpuboost_kernels.portable.binning import Tile
+from gpuboost_kernels.steps import Array
 
 TILE_BYTES = 32 << 20
 TILE_COLUMNS = 64  # of a table stored by column: whole cache lines of codes, and long runs of each column

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.arrays import as_array, moved
 from gpuboost.data.values import is_missing
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
 
 MATRICES = "y", "base_margin"
 NUMERIC = "sample_weight", "base_margin"

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.layout import CODES
 
 from gpuboost.data.binning import level_edges, search_tables
 from gpuboost.data.blocks import Blocks
 from gpuboost.data.levels import number_levels
 from gpuboost.data.values import Level
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.layout import CODES
 
 INFINITE_LEVELS: dict[Level, Any] = {np.inf: ["inf"], -np.inf: ["-inf"]}  # JSON has no number for them
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.steps import Array
 
 from gpuboost.data.arrays import as_array
 from gpuboost.data.columns import FLOAT32, Column, Rows, array_column, pandas_column, precision_for
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.steps import Array
 
 SMALL_FRAME_CELLS = 1 << 20  # up to here, copying a numeric frame costs less than visiting its columns
 
@@ -53,6 +53,10 @@ class Table:
             return slice(self.kept[rows].start, self.kept[rows].stop)
         return rows + self.kept.start
 
+    def parts(self, features: Sequence[int]) -> Iterator[tuple[slice, "Table"]]:
+        """Stretches of rows, in order, each with a table that has their values of those features."""
+        yield slice(0, len(self)), self
+
     def column(self, feature: int) -> Column:
         if self.matrix is None:
             return self.columns[feature]
@@ -78,6 +82,8 @@ def blaming(label: str | int) -> Iterator[None]:
 
 def open_table(X: Any, backend: Backend, wanted: list[str] | None = None) -> Table:
     """If both the table and `wanted` have names, the result has just those columns, in that order."""
+    if isinstance(X, Table):
+        return X
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(X):
         raise TypeError("X is a sparse matrix, and sparse input is not supported: pass X.toarray()")

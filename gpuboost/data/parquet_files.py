@@ -1,0 +1,149 @@
+"""A Parquet file, a folder or a list of files, as one table whose columns can be scanned."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet
+
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+PART_CELLS = 1 << 22
+PART_ROWS = 1 << 19
+BUFFER_BYTES = 1 << 18  # for each column; without a buffer, PyArrow reads a row group's column whole
+TEXT = pa.dictionary(pa.int32(), pa.large_string())  # as Parquet stores it, so that it is not hashed again
+
+
+class ParquetFiles:
+    """The rows are in the order of `pyarrow.parquet.read_table`, and `key=value` folders are columns."""
+
+    def __init__(self, paths: Paths, use_threads: bool = True) -> None:
+        source = (
+            os.fspath(paths) if isinstance(paths, str | os.PathLike) else [os.fspath(each) for each in paths]
+        )
+        self.label, self._use_threads = str(source), use_threads
+        for path in [source] if isinstance(source, str) else source:
+            os.stat(path)  # PyArrow's own error is only the path
+        with _blaming(self.label):
+            folders = "hive" if isinstance(source, str) and os.path.isdir(source) else None
+            found = pyarrow.dataset.dataset(source, format="parquet", partitioning=folders)
+        self._files = [_File(fragment) for fragment in found.get_fragments()]
+        self.n_rows = sum(file.n_rows for file in self._files)
+        if not self.n_rows:
+            raise ValueError(f"{self.label} has no rows")
+        self._files = [file for file in self._files if file.n_rows]
+        self.names = list(dict.fromkeys(name for file in self._files for name in file.types))
+        self.index_names = (found.schema.pandas_metadata or {}).get("index_columns", [])
+        self._types: dict[str, pa.DataType] = {}
+
+    def type_of(self, name: str) -> pa.DataType:
+        """One that holds the column's values in every file."""
+        if name not in self._types:
+            require_columns([name], self.names, self.label)
+            for file in self._files:
+                require_columns([name], file.types, file.path)
+            self._types[name] = _common_type(name, {file.types[name]: file.path for file in self._files})
+        return self._types[name]
+
+    def scan(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """Those columns, in parts of a bounded size whatever that of the files and row groups."""
+        schema = pa.schema([(name, self.type_of(name)) for name in names])
+        size = max(1, min(PART_ROWS, PART_CELLS // len(names)))
+        batches: list[pa.RecordBatch] = []
+        count = 0
+        for file in self._files:
+            for batch in file.batches(schema, size, self._use_threads):
+                if count + len(batch) > size:
+                    yield pa.Table.from_batches(batches)
+                    batches, count = [], 0
+                batches.append(batch)
+                count += len(batch)
+        yield pa.Table.from_batches(batches)
+
+
+class _File:
+    def __init__(self, fragment: Any) -> None:
+        self.path: str = fragment.path
+        self._keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
+        with _blaming(self.path):
+            schema, self._metadata = fragment.physical_schema, fragment.metadata
+        require_distinct(schema.names, self.path)
+        self.n_rows: int = self._metadata.num_rows
+        self._keys = {name: pa.scalar(key) for name, key in self._keys.items() if name not in schema.names}
+        self.types = {field.name: _scanned_type(field.type) for field in schema}
+        self.types |= {name: _key_type(key) for name, key in self._keys.items()}
+
+    def batches(self, schema: pa.Schema, size: int, use_threads: bool) -> Iterator[pa.RecordBatch]:
+        stored = [name for name in schema.names if name not in self._keys]
+        with _blaming(self.path), self._open(stored) as file:
+            for batch in file.iter_batches(size, columns=stored, use_threads=use_threads):
+                yield pa.record_batch([self._column(batch, field) for field in schema], schema)
+
+    def _open(self, names: list[str]) -> pyarrow.parquet.ParquetFile:
+        text = [name for name in names if self.types[name] == TEXT]
+        return pyarrow.parquet.ParquetFile(
+            self.path,
+            metadata=self._metadata,
+            read_dictionary=text,
+            buffer_size=BUFFER_BYTES,
+            pre_buffer=False,
+        )
+
+    def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+        if self.types[field.name] == pa.null():
+            return pa.nulls(len(batch), field.type)
+        if field.name in self._keys:
+            return pa.repeat(self._keys[field.name], len(batch)).dictionary_encode().cast(field.type)
+        return batch.column(field.name).cast(field.type)
+
+
+def require_columns(wanted: Iterable[str], names: Any, source: str) -> None:
+    for name in wanted:
+        if name not in names:
+            close = get_close_matches(str(name), names, n=1)
+            advice = f"did you mean {close[0]!r}?" if close else f"it has {_first_few(list(names))}"
+            raise ValueError(f"{source} has no column {name!r}; {advice}")
+
+
+def require_distinct(names: Iterable[str], source: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{source} has more than one column named {name!r}")
+
+
+def _first_few(names: list[str], most: int = 12) -> str:
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def _scanned_type(kind: pa.DataType) -> pa.DataType:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return TEXT if kind in (pa.string(), pa.large_string(), pa.string_view()) else kind
+
+
+def _key_type(key: pa.Scalar) -> pa.DataType:
+    """A folder's name is a category, even if it is a number."""
+    return pa.dictionary(pa.int32(), key.type) if pa.types.is_integer(key.type) else _scanned_type(key.type)
+
+
+def _common_type(name: str, paths: dict[pa.DataType, str]) -> pa.DataType:
+    try:
+        schemas = [pa.schema([(name, kind)]) for kind in paths]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        found = " but ".join(f"{'text' if kind == TEXT else kind} in {path}" for kind, path in paths.items())
+        raise ValueError(f"column {name!r} is {found}") from None
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"cannot read {path} as Parquet: {error}") from error
