@@ -1,0 +1,95 @@
+"""Splits on codes, restated in terms of the values and levels that other runtimes see."""
+
+from collections import Counter
+
+import numpy as np
+
+from gpuboost.data import Schema
+from gpuboost.data.values import Level
+from gpuboost.encoding import Encoding
+from gpuboost.losses.votes import MedianVote
+from gpuboost.model.model import Model
+from gpuboost.model.trees import Trees
+from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Forest
+from gpuboost_kernels.portable.routing import (
+    IS_SET,
+    LEAF_RULE,
+    feature_of,
+    is_member,
+    passes_threshold,
+    threshold_of,
+)
+
+
+class ExportError(ValueError):
+    """The format cannot express the model."""
+
+
+def summed_trees(model: Model) -> Trees:
+    """The trees to add up. Formats need some, so a model without any gets a round of empty leaves."""
+    if isinstance(model.loss, MedianVote):
+        raise ExportError(
+            "AdaBoostRegressor cannot be exported: it takes its trees' weighted median, not a sum"
+        )
+    if len(model.trees):
+        return model.trees
+    count = model.trees_per_round
+    forest = Forest(
+        links=np.tile(np.array([LEAF_RULE, 0], np.int32), (count, 1)),
+        members=np.zeros((0, SET_WORDS), np.uint32),
+        values=np.zeros((count, model.trees.forest.values.shape[1]), np.float32),
+        gains=np.zeros(count, np.float32),
+        weights=np.ones(count, np.float32),
+    )
+    return Trees(forest, np.ones(count, np.int64))
+
+
+def used_features(trees: Trees) -> list[int]:
+    return np.unique(feature_of(trees.forest.links[~trees.is_leaf, 0])).tolist()
+
+
+def column_names(schema: Schema) -> list[str]:
+    return schema.names or [f"x{column}" for column in range(schema.n_features)]
+
+
+def rounded_edges(schema: Schema, precision: type) -> np.ndarray:
+    """(columns, CODES): a value of this precision has a code of at most `t + 1` just if it is <= entry `t`."""
+    return schema.thresholds(np.dtype(precision))[:, -CODES:]
+
+
+def upper_bound(edges: np.ndarray, rule: int) -> np.floating | None:
+    """The largest value that a numeric split sends left, from `rounded_edges`; None if it sends none."""
+    return edges[feature_of(rule), threshold_of(rule) - 1] if threshold_of(rule) else None
+
+
+def left_codes(forest: Forest, node: int) -> np.ndarray:
+    """For each code, whether the node sends it left."""
+    rule, codes = int(forest.links[node, 0]), np.arange(CODES)
+    return is_member(forest.members[node], codes) if rule & IS_SET else passes_threshold(rule, codes)
+
+
+def codes_by_level(encoding: Encoding, feature: int) -> np.ndarray:
+    """The code of a feature that comes from one categorical column, for each level code of the column."""
+    schema, (column,) = encoding.schema, encoding.sources[feature]
+    level_codes = np.arange(len(schema.numberings[column]) + 1)
+    if feature not in encoding.derived:
+        return np.minimum(level_codes, schema.max_bin)
+    derived = encoding.derived[feature]
+    codes = np.full(len(level_codes), derived.unseen)
+    codes[derived.cells.keys] = derived.codes
+    return codes
+
+
+def are_int64(levels: list[Level]) -> bool:
+    return bool(levels) and all(type(level) is int and -(2**63) <= level < 2**63 for level in levels)
+
+
+def levels_as_text(schema: Schema, column: int) -> list[str]:
+    """Strings stay as they are, and other levels are spelled as `str` spells them."""
+    texts = [*map(str, schema.numberings[column])]
+    if twice := [text for text, count in Counter(texts).items() if count > 1]:
+        raise ExportError(
+            f"column {column_names(schema)[column]!r} has {twice[0]!r} both as a string and as a number, "
+            "and an exported column has one type"
+        )
+    return texts
