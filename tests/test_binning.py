@@ -135,7 +135,7 @@ def test_a_flag_in_25_of_two_million_rows_has_a_bin():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_values_that_the_sample_missed_get_bins(device, dtype, small_sample):
     X = np.zeros((2000, 36), dtype)
-    unsampled = np.setdiff1d(np.arange(len(X)), edges.sample_rows(len(X)))
+    unsampled = np.setdiff1d(np.arange(len(X)), edges.sample_rows(len(X), edges.SAMPLE_ROWS))
     X[:, 0], X[:, 32] = np.arange(len(X)), np.nan
     X[unsampled[:2], 32] = -0.0, 0.0
     X[unsampled[:1016], 33] = np.arange(1016) % 254 + 1
