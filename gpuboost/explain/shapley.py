@@ -1,0 +1,114 @@
+"""A model's SHAP values and interaction values, by the user's columns and in the user's units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.explain.players import Players, Stakes
+from gpuboost.explain.walks import Plan
+from gpuboost.losses.votes import MedianVote
+from gpuboost.model.batches import Batch, Batches
+from gpuboost.model.model import Model
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.shapley import TILE_ROWS, Tiles, pair_slot
+from gpuboost_kernels.steps import Array, Scalar
+
+
+class Payout(NamedTuple):
+    """How credits become one output's values."""
+
+    stakes: Stakes
+    players: int
+    output: int
+    starts: Array  # float32 (outputs, rows): the scores before any tree
+    mean: float  # of the trees' sum
+    shift: float
+    scale: float
+
+
+def shapley_values(model: Model, table: Any, backend: Backend, base_margin: Any, interactions: bool) -> Array:
+    """Float64 (rows, outputs, columns + 1), with the last axis twice for interactions."""
+    if isinstance(model.loss, MedianVote):
+        raise TypeError(
+            "AdaBoostRegressor has no SHAP values: it predicts the weighted median of its trees, and "
+            "TreeSHAP explains a sum. sklearn.inspection.permutation_importance works on it"
+        )
+    players, outputs, features = Players.of(model), model.loss.outputs, len(model.encoding.sources)
+    slots = players.count * (players.count + 1) // 2 if interactions else players.count
+    shape = (outputs, *[model.schema.n_features + 1] * (2 if interactions else 1))
+    pay = _pay_interactions if interactions else _pay_values
+    with backend.active():
+        xp, plan = backend.xp, Plan(model, backend, players, slots)
+        stakes = Stakes(*map(backend.to_device, players.stakes))
+        bytes_per_row = features + 4 * plan.parts * slots + 8 * int(np.prod(shape))
+        batches = Batches(model.encoding, table, backend, bytes_per_row)
+        offsets = model.checked_offsets(base_margin, batches.n_rows, backend)
+
+        def explain(batch: Batch) -> Array:
+            rows = len(batch.codes)
+            count, width = -(-rows // TILE_ROWS), min(rows, TILE_ROWS)
+            codes = xp.empty((count, features, width), np.uint8)
+            tiles = Tiles(rows, codes, xp.empty((count, plan.parts, slots, width), np.float32))
+            starts, out = model.start_scores(backend, batch, offsets), xp.zeros((rows, *shape))
+            backend.run(backend.map(_tile_codes, rows, batch.codes, codes, cost=features))
+            for output, (walks, mean) in enumerate(zip(plan.walks, plan.means, strict=True)):
+                payout = Payout(
+                    stakes, players.count, output, starts, mean, model.shifts[output], model.units.scale
+                )
+                backend.run(
+                    backend.clear(tiles.credits),
+                    backend.credit_players(walks, tiles, plan.depth, interactions),
+                    backend.map(pay, (rows, shape[1]), tiles.credits, payout, out, cost=plan.parts),
+                )
+            return out
+
+        return batches.gather(explain)
+
+
+def _tile_codes(row: int, rows: Array, tiles: Array) -> None:
+    for feature in range(tiles.shape[1]):
+        tiles[row // TILE_ROWS, feature, row % TILE_ROWS] = rows[row, feature]
+
+
+def _pay_values(row: int, column: int, credits: Array, payout: Payout, out: Array) -> None:
+    starts, players, shares = payout.stakes
+    if column == len(starts) - 1:
+        out[row, payout.output, column] = _expected_score(row, payout)
+        return
+    for stake in range(starts[column], starts[column + 1]):
+        out[row, payout.output, column] += (
+            payout.scale * shares[stake] * _credit(credits, row, players[stake])
+        )
+
+
+def _pay_interactions(row: int, column: int, credits: Array, payout: Payout, out: Array) -> None:
+    """Each of two players gets half of their interaction. What is left of its value is its main effect."""
+    (starts, players, shares), line = payout.stakes, out[row, payout.output, column]
+    if column == len(starts) - 1:
+        line[column] = _expected_score(row, payout)
+        return
+    for stake in range(starts[column], starts[column + 1]):
+        player, main = players[stake], _credit(credits, row, players[stake])
+        for other in range(payout.players):
+            if other != player:
+                main -= _half_interaction(credits, row, payout, player, other)
+        for partner in range(len(starts) - 1):
+            for theirs in range(starts[partner], starts[partner + 1]):
+                other = players[theirs]
+                value = main if other == player else _half_interaction(credits, row, payout, player, other)
+                line[partner] += payout.scale * shares[stake] * shares[theirs] * value
+
+
+def _half_interaction(credits: Array, row: int, payout: Payout, one: int, other: int) -> Scalar:
+    return _credit(credits, row, pair_slot(payout.players, one, other)) / 2
+
+
+def _credit(credits: Array, row: int, slot: int) -> Scalar:
+    total = 0.0
+    for part in range(credits.shape[1]):
+        total += credits[row // TILE_ROWS, part, slot, row % TILE_ROWS]
+    return total
+
+
+def _expected_score(row: int, payout: Payout) -> Scalar:
+    return payout.shift + payout.scale * (payout.starts[payout.output, row] + payout.mean)

@@ -1,0 +1,30 @@
+"""Shapley values: the rows of a tile walk each tree together, as the lanes of vectors."""
+
+from functools import cache
+from typing import Any
+
+from gpuboost_kernels.cpu.compiler import Task, span
+from gpuboost_kernels.portable.shapley import TILE_ROWS, Lanes, Tiles, Walks, frame_record, part_walker
+from gpuboost_kernels.steps import Array, Function, Launch
+
+
+@cache
+def credit_kernel(interactions: bool) -> Function:
+    walk_part = part_walker(interactions)
+
+    def credit_tiles(task: Task, walks: Walks, tiles: Tiles, frames: Array) -> None:
+        count, parts = tiles.credits.shape[:2]
+        first, last = span(task, count * parts)
+        for job in range(first, last):
+            part, tile = job // count, job % count
+            rows = min(TILE_ROWS, tiles.count - tile * TILE_ROWS)
+            lanes = Lanes(0, rows, tiles.codes[tile], tiles.credits[tile, part])
+            walk_part(walks, part, lanes, frames[task.worker])
+
+    return credit_tiles
+
+
+def credit_launch(backend: Any, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
+    frames = backend.records((backend.threads, depth + 1), frame_record(TILE_ROWS))
+    grid = backend.tasks(tiles.count * len(walks.forest.links))
+    return Launch(credit_kernel(interactions), grid, (walks, tiles, frames))
