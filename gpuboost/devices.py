@@ -1,11 +1,15 @@
 """Chooses the backend for a `device` parameter."""
 
+import os
 import re
 import shutil
 import warnings
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import joblib
+
 from gpuboost_kernels.backend import Backend
 
 INSTALL_ADVICE = "install gpuboost with the cuda12 or cuda13 extra"
@@ -17,15 +21,18 @@ def backend_for(device: str, n_jobs: int | None = None) -> Backend:
     if match is None:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1', not {device!r}")
     threads = thread_count(n_jobs)
-    if device != "cpu":
+    number = int(match[1] or 0)
+    if device == "auto" and (problem := _problem_with(open_gpu)):
+        if _has_driver():
+            warnings.warn(f"gpuboost is using the CPU, as the GPU is not usable: {problem}", stacklevel=3)
+    elif device != "cpu":
         try:
-            return _cuda_backend(int(match[1] or 0))
+            gpu = open_gpu(number)
         except Exception as error:
-            reason = f"{error}; {INSTALL_ADVICE}" if isinstance(error, ImportError) else str(error)
-            if device != "auto":
-                raise RuntimeError(f"device={device!r} has no usable GPU: {reason}") from error
-            if shutil.which("nvidia-smi"):
-                warnings.warn(f"gpuboost is using the CPU, as the GPU is not usable: {reason}", stacklevel=3)
+            raise RuntimeError(f"device={device!r} has no usable GPU: {_reason(error)}") from error
+        from gpuboost_kernels.cuda.backend import CudaBackend
+
+        return CudaBackend(gpu)
     from gpuboost_kernels.cpu.backend import CpuBackend
 
     return CpuBackend(threads)
@@ -37,7 +44,7 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    return max(1, joblib.cpu_count() + 1 + (n_jobs or -1))
+    return max(1, _cpu_count() + 1 + (n_jobs or -1))
 
 
 def is_on_gpu(array: object) -> bool:
@@ -50,8 +57,27 @@ def open_gpu(number: int) -> Any:
     return Gpu(number)
 
 
-def _cuda_backend(number: int) -> Backend:
-    gpu = open_gpu(number)
-    from gpuboost_kernels.cuda.backend import CudaBackend
+def _reason(error: Exception) -> str:
+    return f"{error}; {INSTALL_ADVICE}" if isinstance(error, ImportError) else str(error) or repr(error)
 
-    return CudaBackend(gpu)
+
+@cache
+def _problem_with(opener: Callable[[int], Any]) -> str | None:
+    """Why the first GPU cannot be used. Finding out is too slow to repeat for every prediction."""
+    try:
+        opener(0)
+    except Exception as error:
+        return _reason(error)
+    return None
+
+
+@cache
+def _has_driver() -> bool:
+    return shutil.which("nvidia-smi") is not None
+
+
+_cpu_count = cache(joblib.cpu_count)  # it follows affinity and a container's quota
+
+if hasattr(os, "register_at_fork"):  # a child may have other CPUs, and cannot use its parent's CUDA
+    os.register_at_fork(after_in_child=_cpu_count.cache_clear)
+    os.register_at_fork(after_in_child=_problem_with.cache_clear)

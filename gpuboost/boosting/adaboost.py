@@ -30,7 +30,7 @@ from gpuboost.losses.examples import Rows
 from gpuboost.losses.exponential import sign_of
 from gpuboost.losses.log_loss import logs
 from gpuboost.model.model import Model
-from gpuboost_kernels.portable import exact_sum
+from gpuboost_kernels.portable.exact_sum import LIMBS, total
 from gpuboost_kernels.portable.finishing import Shelf
 from gpuboost_kernels.portable.maths import F, exp, larger, log, smaller
 from gpuboost_kernels.steps import Array, Scalar
@@ -57,7 +57,7 @@ class AdaBoost(Reweighting):
             1 if setup.params["algorithm"] == "m1" else max(outputs - 1, 1),
         )
         rules = Rules(real, others / (others + 1), float(log(others)), examples.count)
-        limbs, votes_so_far = backend.xp.zeros((LANES, exact_sum.LIMBS), np.int64), backend.xp.zeros(1)
+        limbs, votes_so_far = backend.xp.zeros((LANES, LIMBS), np.int64), backend.xp.zeros(1)
         self.steps = [
             self.reweigh(_negative_margin),
             self.statistics.fill_planes(_class_weights, rows, self.weights, self.statistics.values),
@@ -121,7 +121,7 @@ def _votes(place: int, shelf: Shelf, clock: Array, rules: Rules) -> None:
 
 
 def _confidences(place: int, shelf: Shelf, clock: Array, rules: Rules) -> None:
-    """Log-shares, centred on 0. Each class gets half an average row more, so that a pure leaf's are finite."""
+    """Log-shares, centred on 0. Each class gets half an average row more, to keep them finite."""
     if is_live_leaf(shelf, clock, 0, place):
         start, rate = shelf.starts[0], F(clock[0].rate)
         values, weights = shelf.forest.values[start + place], shelf.forest.weights
@@ -152,11 +152,11 @@ def _weigh_row(row: int, lane: int, rows: Rows, weights: Array, leaves: Leaves) 
 def _judge(
     _: int, limbs: Array, rules: Rules, shelf: Shelf, clock: Array, so_far: Array, verdict: Array
 ) -> None:
-    total, binary = exact_sum.total(limbs[ALL]), shelf.forest.values.shape[1] == 1
-    error = exact_sum.total(limbs[WRONG]) / total
+    whole, binary = total(limbs[ALL]), shelf.forest.values.shape[1] == 1
+    error = total(limbs[WRONG]) / whole
     outcome = outcome_of(error, rules.chance)
     if rules.real:
-        normalizer = exact_sum.total(limbs[UPDATED]) / total
+        normalizer = total(limbs[UPDATED]) / whole
         weight, outcome = (
             _reach(shelf, clock),
             USEFUL if outcome == LAST or normalizer < 1 - 2.0**-20 else outcome,
@@ -175,7 +175,7 @@ def _judge(
         outcome,
     )
     for index in range(limbs.size):
-        limbs[index // exact_sum.LIMBS, index % exact_sum.LIMBS] = 0
+        limbs[index // LIMBS, index % LIMBS] = 0
 
 
 def _reach(shelf: Shelf, clock: Array) -> float:

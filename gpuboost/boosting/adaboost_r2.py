@@ -17,7 +17,7 @@ from gpuboost.boosting.reweighting import (
 )
 from gpuboost.losses.examples import Rows
 from gpuboost.losses.line_search import residual
-from gpuboost_kernels.portable import exact_sum
+from gpuboost_kernels.portable.exact_sum import LIMBS, total
 from gpuboost_kernels.portable.maths import F, exp, from_sort_key, sort_key
 from gpuboost_kernels.steps import Array, Scalar
 
@@ -33,7 +33,7 @@ class AdaBoostR2(Reweighting):
         backend, examples = setup.backend, setup.train.examples
         xp, rows, count = backend.xp, examples.rows, examples.count
         log_factors, losses, worst = xp.zeros(count, F), xp.empty(count, F), xp.zeros(1, np.int64)
-        limbs, so_far = xp.zeros((2, exact_sum.LIMBS), np.int64), xp.zeros(1)
+        limbs, so_far = xp.zeros((2, LIMBS), np.int64), xp.zeros(1)
         self.steps = [
             self.reweigh(_log_factor, log_factors),
             self.statistics.fill(_weighted_target, rows, self.weights),
@@ -74,7 +74,7 @@ def _weighted_loss(row: int, lane: int, weights: Array, losses: Array) -> Scalar
 
 def _judge(_: int, limbs: Array, clock: Array, so_far: Array, verdict: Array) -> None:
     """A perfect tree outvotes all before it. A first tree is kept however weak: it is the only prediction."""
-    error = exact_sum.total(limbs[1]) / exact_sum.total(limbs[0])
+    error = total(limbs[1]) / total(limbs[0])
     outcome = outcome_of(error, 0.5)
     if outcome >= AT_CHANCE and clock[0].round == 0:
         outcome = LAST

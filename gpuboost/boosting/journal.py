@@ -63,8 +63,8 @@ class Journal:
         forest = Forest(*map(read, self.shelf.forest))
         if rounds and (self._has_diverged() or not np.isfinite(forest.values).all()):
             raise FloatingPointError(
-                f"training diverged by round {self.first_round + rounds}: a gradient or a leaf is not finite. "
-                "Lower learning_rate, or set max_delta_step or reg_lambda"
+                f"training diverged by round {self.first_round + rounds}: a gradient or a leaf is not "
+                "finite. Lower learning_rate, or set max_delta_step or reg_lambda"
             )
         return Trees(forest, sizes)
 

@@ -1,17 +1,15 @@
 """Runs the rounds, several at a time, so that the device seldom waits for the host."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
-
-from tqdm.auto import tqdm
 
 from gpuboost.boosting.method import Method
 from gpuboost.boosting.monitor import Monitor
 from gpuboost.callbacks import Round, as_callbacks
+from gpuboost.data.progress import progress_bar
 
 BATCH_SECONDS = 0.1  # keeps Ctrl-C and the progress bar responsive
-QUIET_SECONDS = 2  # a shorter fit shows no progress bar by default
 
 
 def run_rounds(method: Method, monitor: Monitor, done: int, save: Callable[[Any], None]) -> None:
@@ -20,7 +18,7 @@ def run_rounds(method: Method, monitor: Monitor, done: int, save: Callable[[Any]
     program = journal.backend.record([method.steps, monitor.steps, journal.tick()])
     total, callbacks = params["n_estimators"], as_callbacks(params.get("callbacks"))
     most, pace, going = 1 if callbacks else journal.rounds_at_once, 1, True
-    with _progress_bar(params, done) as bar:
+    with progress_bar(params["verbose"], desc="Boosting", initial=done, total=total, unit="round") as bar:
         while going and (rounds := int(min(pace, most, total - done, monitor.rounds_left(done)))) > 0:
             began, state = time.perf_counter(), Round(done, params["learning_rate"], {}, save)
             for callback in callbacks:
@@ -36,17 +34,3 @@ def run_rounds(method: Method, monitor: Monitor, done: int, save: Callable[[Any]
             pace = max(1, int(rounds * BATCH_SECONDS / (time.perf_counter() - began)))
             bar.set_postfix([{}, *state.metrics.values()][-1], refresh=False)
             bar.update(rounds)
-
-
-def _progress_bar(params: Mapping[str, Any], done: int) -> tqdm:
-    automatic = params["verbose"] == "auto"
-    disable, delay = (None, QUIET_SECONDS) if automatic else (not params["verbose"], 0)
-    return tqdm(
-        desc="Boosting",
-        initial=done,
-        total=params["n_estimators"],
-        unit="round",
-        disable=disable,
-        delay=delay,
-        leave=not automatic,
-    )

@@ -63,7 +63,7 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
         else _encode(job, examples)
     )
     shape = shape_for(params, encoding, examples.count, units.scale)
-    scored = [Scored(each, encoding_bins(job.backend, encoding, each.dataset)) for each in others]
+    scored = [Scored(each, _scoring_bins(job.backend, encoding, each.dataset)) for each in others]
     method = job.method(Setup(job.backend, params, loss, shape, Scored(examples, bins), scored))
     watched = {
         f"validation_{i}": measurements(params["eval_metric"], each, loss) for i, each in enumerate(others)
@@ -85,6 +85,15 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     return outcome(final=True)
 
 
+def scored_by(model: Model, data: Labelled, backend: Backend) -> Examples:
+    examples = Examples(backend, *data, model.loss.outputs, model.units)
+    model.loss.check(examples)
+    scored = Scored(examples, _scoring_bins(backend, model.encoding, data.dataset))
+    forest, starts = model.trees.on(backend), backend.to_device(model.trees.starts)
+    backend.run(add_start(backend, model.start, examples.rows.scores), scored.add(forest, starts))
+    return examples
+
+
 def _encode(job: Job, examples: Examples) -> tuple[Encoding, Bins]:
     """A pair of columns could break a constraint on one of them."""
     params = job.params
@@ -97,7 +106,7 @@ def _encode(job: Job, examples: Examples) -> tuple[Encoding, Bins]:
     )
 
 
-def encoding_bins(backend: Backend, encoding: Encoding, dataset: Dataset) -> Bins:
+def _scoring_bins(backend: Backend, encoding: Encoding, dataset: Dataset) -> Bins:
     """The codes of rows that are only scored, and so need no column-major copy."""
     rows = encoding.apply(backend, dataset.rows, dataset.level_codes)
     return Bins(rows, rows[:0])

@@ -159,3 +159,5 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         return (self._medians(X, rounds + 1) for rounds in range(len(self.estimator_weights_)))
+
+    staged_predict_raw = staged_predict  # type: ignore[assignment]

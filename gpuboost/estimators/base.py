@@ -6,21 +6,21 @@ from dataclasses import dataclass, fields
 from typing import Any, Self, dataclass_transform
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.dart import Dart
 from gpuboost.boosting.gradient import GradientBoosting as GradientMethod
 from gpuboost.boosting.holdout import train_with_holdout
 from gpuboost.boosting.method import Method, Setup
-from gpuboost.boosting.training import Job, Labelled, Outcome
+from gpuboost.boosting.training import Job, Labelled, Outcome, scored_by
 from gpuboost.data import Dataset
-from gpuboost.devices import backend_for
 from gpuboost.estimators import defaults, saving
 from gpuboost.estimators.explaining import Explaining
 from gpuboost.estimators.exporting import Exporting
-from gpuboost.estimators.inputs import evaluation_sets, training_set
-from gpuboost.estimators.parameters import check_names, check_values
+from gpuboost.estimators.inputs import evaluation_sets, fit_backend, training_set
+from gpuboost.estimators.parameters import check_names, check_values, is_auto
 from gpuboost.losses.base import Loss
-from gpuboost.metrics import metric_names
+from gpuboost.metrics import measure, metric_names
 from gpuboost.model.file import FilePath
 from gpuboost_kernels.backend import Backend
 
@@ -85,9 +85,8 @@ class Estimator(Explaining, Exporting):
 
     def _fit(self, table: Any, eval_set: Any, groups: Any, **columns: Any) -> Self:
         """A fit that fails leaves the estimator as it was."""
-        check_values(self.get_params(deep=False))
-        inherited = isinstance(table, Dataset) and self.device == "auto"
-        backend = backend_for(table.backend.name if inherited else self.device, self.n_jobs)
+        check_values(given := self.get_params(deep=False))
+        backend = fit_backend(table, given)
         with backend.active():
             self._fit_on(backend, table, eval_set, groups, columns)
         return self
@@ -104,12 +103,13 @@ class Estimator(Explaining, Exporting):
         )
         dataset = training_set(table, columns, given, backend, earlier.model.schema if earlier else None)
         others = evaluation_sets(eval_set, dataset, backend, self.n_jobs)
-        loss, encode, classes = self._problem(given, dataset, backend)
+        known = [self.classes_] if earlier and hasattr(self, "classes_") else []
+        loss, encode, classes = self._problem(given, dataset, backend, *known)
         if earlier:
-            self._check_continuation(loss, classes, dataset)
+            self._check_continuation(loss, dataset)
         params = self._resolved(given, dataset, loss, self.params_ if earlier else None)
         settings = defaults.ABSENT | params
-        if others or settings["early_stopping_rounds"]:
+        if others or settings["early_stopping_rounds"] or not is_auto(settings["eval_metric"]):
             metric_names(settings["eval_metric"], loss)
         job = Job(backend, self._method, settings, loss, encode(dataset), [*map(encode, others)], earlier)
 
@@ -138,10 +138,11 @@ class Estimator(Explaining, Exporting):
     def _method(self, setup: Setup) -> Method:
         raise NotImplementedError
 
-    def _check_continuation(self, loss: Loss, classes: np.ndarray | None, dataset: Dataset) -> None:
-        if classes is not None and classes.tolist() != self.classes_.tolist():
+    def _check_continuation(self, loss: Loss, dataset: Dataset) -> None:
+        rounds = self.get_params()["n_estimators"]
+        if not is_auto(rounds) and rounds < self.n_estimators_:
             raise ValueError(
-                f"warm_start needs the same classes: {self.classes_.tolist()}, not {classes.tolist()}"
+                f"n_estimators is {rounds}, but warm_start's model already has {self.n_estimators_} rounds"
             )
         if (type(loss), loss.outputs) != (type(self.model_.loss), self.model_.loss.outputs):
             raise ValueError(
@@ -153,7 +154,7 @@ class Estimator(Explaining, Exporting):
             raise ValueError("warm_start needs base_margin in both fits, or in neither")
 
     def save(self, path: FilePath) -> None:
-        """Writes the fitted estimator to one file, for `gpuboost.load`. A failure leaves an old file whole."""
+        """Writes the fitted estimator to one file, for `gpuboost.load`. A failure keeps the old file."""
         saving.save(self, path)
 
 
@@ -166,6 +167,26 @@ class Stoppable(Estimator):
     validation_fraction: float | str = "auto"
     validation_split: str = "random"
     refit: bool | str = "auto"
+
+    def evaluate(self, X: Any, y: Any = None, **columns: Any) -> dict[str, float]:
+        """Measures `eval_metric` on a table or a `Dataset`.
+
+        `columns` are `sample_weight`, `base_margin`, `qid` or `event`. Classes are not weighted.
+        """
+        check_is_fitted(self)
+        backend = fit_backend(X, self.get_params(deep=False))
+        with backend.active():
+            return self._evaluate_on(backend, X, {"y": y, **columns})
+
+    def _evaluate_on(self, backend: Backend, table: Any, columns: dict[str, Any]) -> dict[str, float]:
+        given, model, unweighted = self.get_params(deep=False), self.model_, copy(self)
+        dataset = training_set(table, columns, given, backend, model.schema)
+        if model.needs_offsets and dataset.base_margin is None:
+            raise ValueError("the model was fitted with base_margin, so it needs one to be evaluated")
+        unweighted.class_weight = None
+        known = [self.classes_] if hasattr(self, "classes_") else []
+        encode = unweighted._problem(given, dataset, backend, *known)[1]
+        return measure(self.eval_metric, scored_by(model, encode(dataset), backend), model.loss)
 
 
 @estimator

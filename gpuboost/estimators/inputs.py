@@ -5,14 +5,21 @@ from typing import Any
 
 from gpuboost.data import Dataset, Schema
 from gpuboost.data.dataset import categorical_positions
+from gpuboost.devices import backend_for
 from gpuboost.estimators.parameters import is_auto
 from gpuboost_kernels.backend import Backend
+
+
+def fit_backend(table: Any, params: Mapping[str, Any]) -> Backend:
+    """With device="auto", a Dataset is trained on where it is."""
+    inherited = isinstance(table, Dataset) and params["device"] == "auto"
+    return backend_for(table.backend.name if inherited else params["device"], params["n_jobs"])
 
 
 def training_set(
     table: Any, columns: Mapping[str, Any], params: Mapping[str, Any], backend: Backend, schema: Schema | None
 ) -> Dataset:
-    """`columns` are the labels and the like. `schema` is that of a model which is being continued."""
+    """`columns` are the labels and the like. `schema` is that of a model that is already fitted."""
     binning = {
         name: params[name] for name in ("max_bin", "categorical_features") if not is_auto(params[name])
     }
@@ -26,7 +33,7 @@ def training_set(
         _check_binning(table, binning)
     if schema is not None and table.schema != schema:
         raise ValueError(
-            "warm_start needs a Dataset binned as before: pass reference=estimator.model_.schema"
+            "the Dataset must be binned as the model's was: pass reference=estimator.model_.schema"
         )
     return _usable(table, backend, "fit")
 

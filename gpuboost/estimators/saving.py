@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
@@ -33,12 +34,18 @@ def load(path: FilePath, device: str = "auto", n_jobs: int | None = None) -> Any
     """The estimator that `save` wrote, ready to predict on `device` whichever one it was fitted on."""
     backend, machine = backend_for(device, n_jobs), {"device": device, "n_jobs": n_jobs}
     with file.reading(path) as (document, arrays):
+        classes = np.array(document["classes"], object) if "classes" in document else arrays.get("classes")
         estimator = ESTIMATORS[document["estimator"]](**_restored(document["given"]) | machine)
+        model = file.model_from_state(document, arrays)
+        if classes is not None and (classes.ndim != 1 or model.loss.link()[1] != max(len(classes), 2)):
+            raise ValueError("the classes do not match the loss")
+        if is_classifier(estimator) != (classes is not None):
+            raise ValueError("the classes do not match the estimator")
         estimator._adopt(
-            model=file.model_from_state(document, arrays),
+            model=model,
             history=History(**document["history"]),
             params=_restored(document["resolved"]) | machine,
-            classes=np.array(document["classes"], object) if "classes" in document else arrays.get("classes"),
+            classes=classes,
             device=backend.name,
         )
     return estimator

@@ -24,9 +24,11 @@ class Trees:
 
     @property
     def is_leaf(self) -> np.ndarray:
-        return self.forest.links[:, 1] == self._places()
+        return self.forest.links[:, 1] == self.places
 
-    def _places(self) -> np.ndarray:
+    @property
+    def places(self) -> np.ndarray:
+        """Each node's number within its tree."""
         return np.arange(len(self.forest.links)) - np.repeat(self.starts, self.sizes)
 
     def first(self, count: int) -> "Trees":
@@ -72,7 +74,7 @@ class Trees:
             raise ValueError("the trees' arrays have the wrong types or shapes")
         if ((self.sizes < 1) | (self.sizes > nodes)).any() or self.sizes.sum() != nodes:
             raise ValueError("the trees' sizes do not add up")
-        (rules, lefts), leaf, places = links.T, self.is_leaf, self._places()
+        (rules, lefts), leaf, places = links.T, self.is_leaf, self.places
         children = (np.arange(nodes) - places + lefts)[~leaf]
         inside = (lefts > places) & (lefts < np.repeat(self.sizes, self.sizes) - 1)
         if not (leaf | inside).all() or (rules[leaf] != LEAF_RULE).any():

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from gpuboost_kernels.arguments import Records
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
 
 Program = Callable[[int], None]  # runs its steps that many times
@@ -130,6 +131,10 @@ class Backend(ABC):
         Each tree takes the next `forest.values.shape[1]` outputs, and then they start over.
         `bins.columns` may be empty.
         """
+
+    @abstractmethod
+    def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
+        """Adds each row's Shapley values, and its pairs' if `interactions`, to `tiles.credits`."""
 
     # Running
 

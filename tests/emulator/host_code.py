@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
+
 from gpuboost_kernels.cuda.compiler import cache_folder, store
 from gpuboost_kernels.sources import digest
 
@@ -36,7 +37,9 @@ def load(compilation):
     if path.exists():
         code = path.read_bytes()
     else:
-        store(path, code := machine.emit_object(host_module(*compilation.llvm(), machine)))
+        code = machine.emit_object(host_module(*compilation.llvm(), machine))
+        if compilation.is_cacheable():
+            store(path, code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
-from gpuboost_kernels.cpu import histogram, lifting, partition, prediction, splitting
+from gpuboost_kernels.cpu import histogram, lifting, partition, prediction, shapley, splitting
 from gpuboost_kernels.cpu.binning import binning_kernel
 from gpuboost_kernels.cpu.program import NativeProgram
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
 ITEMS_PER_TASK = 4096  # less work than this is not worth handing to another thread
@@ -96,6 +97,9 @@ class CpuBackend(Backend):
             ]
 
         return find_splits
+
+    def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
+        return shapley.credit_launch(self, walks, tiles, depth, interactions)
 
     def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         return prediction.tree_steps(self, bins, forest, starts, scores)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
-from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan
+from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan, shapley
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.steps import Array, Function, Launch, Steps
 
 THREADS = 256
@@ -112,6 +113,9 @@ class CudaBackend(Backend):
             ]
 
         return find_splits
+
+    def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
+        return shapley.credit_launch(self, walks, tiles, depth, interactions)
 
     def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         return prediction.tree_steps(self, bins, forest, starts, scores)

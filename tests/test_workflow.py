@@ -1,0 +1,161 @@
+"""Early stopping, callbacks, continued training and cross-validation."""
+
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
+
+from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, cross_validate, load
+from gpuboost.boosting.holdout import held_out
+from gpuboost.callbacks import Checkpoint, LearningRateSchedule
+from support import PLAIN, assert_same_model, classes_of, mixed_table, numeric_table
+
+SAMPLED = PLAIN | {"subsample": 0.7, "colsample_bynode": 0.7, "max_depth": 4}
+
+
+def test_early_stopping_keeps_the_best_round_however_the_model_travels(tmp_path):
+    x, y = numeric_table(600)
+    model = GPUBoostClassifier(n_estimators=500, early_stopping_rounds=7, **PLAIN)
+    model.fit(x[:300], y[:300] > 0, eval_set=[(x[:300], y[:300] > 0), (x[300:], y[300:] > 0)])
+    curve = model.evals_result_["validation_1"]["log_loss"]
+    assert model.best_iteration_ == np.argmin(curve) == len(curve) - 8 == model.n_estimators_ - 1
+    model.save(tmp_path / "model")
+    for copy in (model, load(tmp_path / "model", device="cpu"), pickle.loads(pickle.dumps(model))):
+        assert log_loss(y[300:] > 0, copy.predict_proba(x[300:])) == pytest.approx(copy.best_score_, rel=1e-6)
+        assert copy.evals_result_ == model.evals_result_
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_early_stopping_holds_out_rows_and_params_reproduce_the_model(refit):
+    x, y = mixed_table()
+    model = GPUBoostRegressor(
+        n_estimators=999, early_stopping_rounds=5, validation_fraction=0.2, refit=refit, **PLAIN
+    )
+    trees = model.fit(x, y).model_.trees
+    assert trees.forest.weights[0] == (2000 if refit else 1600)
+    assert model.n_estimators_ == round((model.best_iteration_ + 1) * (1.1 if refit else 1)) < 900
+    assert_same_model(model, GPUBoostRegressor(**model.params_).fit(x, y))
+
+
+def test_the_holdout_keeps_groups_classes_and_time_order():
+    groups, classes = np.arange(1000) // 7, np.r_[np.arange(999) % 3, 3]
+    held = held_out(1000, 0.3, "random", 0, groups, None)
+    assert not set(groups[held]) & set(groups[~held]) and 280 < held.sum() < 320
+    assert np.bincount(classes[held_out(1000, 0.6, "random", 0, None, classes)], minlength=4).tolist() == [
+        200
+    ] * 3 + [0]
+    assert np.flatnonzero(held_out(1000, 0.1, "last", 0, None, classes)).tolist() == list(range(900, 999))
+
+
+def test_callbacks_see_metrics_stop_training_and_raise():
+    (x, y), seen = numeric_table(200), []
+    model = GPUBoostRegressor(
+        n_estimators=50, callbacks=[lambda *args: seen.append(args), lambda r, _: r == 4], **PLAIN
+    )
+    curve = model.fit(x, y, eval_set=[(x, y)]).evals_result_["validation_0"]["rmse"]
+    assert model.n_estimators_ == 5 and seen == [(r, {"validation_0": {"rmse": curve[r]}}) for r in range(5)]
+    with pytest.raises(ZeroDivisionError):
+        model.set_params(callbacks=[lambda r, _: 1 / r]).fit(x, y)
+    assert model.n_estimators_ == 5
+
+
+def test_a_schedule_sets_each_rounds_rate(device):
+    x, y = numeric_table(200)
+    params = PLAIN | {"max_depth": 2, "device": device}
+    scheduled = GPUBoostRegressor(
+        n_estimators=4, callbacks=[LearningRateSchedule(lambda r: 0.3 if r < 2 else 0.01)], **params
+    )
+    stepped = GPUBoostRegressor(n_estimators=2, warm_start=True, **params).fit(x, y)
+    assert_same_model(scheduled.fit(x, y), stepped.set_params(n_estimators=4, learning_rate=0.01).fit(x, y))
+
+
+@pytest.mark.parametrize("more", [{}, {"dropout_rate": 0.3}, {"category_encoding": "target"}], ids=str)
+def test_twenty_rounds_equal_ten_and_ten_more(tmp_path, more):
+    x, signal_ = mixed_table()
+    y, whole = classes_of(signal_, 3), GPUBoostClassifier(n_estimators=20, **SAMPLED | more)
+    clone(whole).set_params(n_estimators=10).fit(x, y).save(tmp_path / "half")
+    resumed = load(tmp_path / "half", device="cpu").set_params(n_estimators=20, warm_start=True)
+    assert_same_model(whole.fit(x, y), resumed.fit(x, y))
+
+
+def test_a_fit_begun_on_the_cpu_continues_on_the_gpu(cuda):
+    x, y = numeric_table(500)
+    resumed = GPUBoostRegressor(n_estimators=2, warm_start=True, **SAMPLED).fit(x, y)
+    resumed.set_params(n_estimators=4, device=cuda).fit(x, y)
+    assert_same_model(resumed, GPUBoostRegressor(n_estimators=4, **SAMPLED).fit(x, y))
+
+
+def test_warm_start_takes_new_rows_but_not_a_new_problem():
+    x, signal_ = numeric_table()
+    y = classes_of(signal_, 3)
+    model = GPUBoostClassifier(n_estimators=3, warm_start=True, **PLAIN).fit(x[:1000], y[:1000])
+    assert model.set_params(n_estimators=6).fit(x[y > 0], y[y > 0]).predict_proba(x).shape == (2000, 3)
+    with pytest.raises(ValueError, match="label 3"):
+        model.set_params(n_estimators=9).fit(x, y + 1)
+    with pytest.raises(ValueError, match="already has 6 rounds"):
+        model.set_params(n_estimators=2).fit(x, y)
+
+
+def fit_until_killed(path, last_round):
+    def kill(round_, metrics):
+        if round_ == last_round:
+            signal.raise_signal(signal.SIGKILL)
+
+    x, y = numeric_table()
+    model = GPUBoostRegressor(
+        n_estimators=300, early_stopping_rounds=9, callbacks=[Checkpoint(path, 5), kill], **SAMPLED
+    )
+    return model.fit(x[:1000], y[:1000], eval_set=[(x[1000:], y[1000:])])
+
+
+def test_a_killed_fit_resumes_from_its_checkpoint(tmp_path):
+    whole, (x, y) = fit_until_killed(tmp_path / "unused", None), numeric_table()
+    last = whole.best_iteration_ + 7  # so that the best round is before the checkpoint
+    code = f"import test_workflow; test_workflow.fit_until_killed({str(tmp_path / 'checkpoint')!r}, {last})"
+    assert (
+        subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent).returncode == -signal.SIGKILL
+    )
+    resumed = load(tmp_path / "checkpoint", device="cpu").set_params(warm_start=True)
+    resumed.fit(x[:1000], y[:1000], eval_set=[(x[1000:], y[1000:])])
+    assert_same_model(whole, resumed)
+    assert resumed.evals_result_ == whole.evals_result_
+
+
+@pytest.mark.parametrize("cv", [3, TimeSeriesSplit(3)], ids=["number", "splitter"])
+def test_cross_validate_equals_fitting_each_fold(cv):
+    x, signal_ = mixed_table()
+    y, model = (
+        classes_of(signal_, 3),
+        GPUBoostClassifier(n_estimators=5, **PLAIN | {"category_encoding": "target"}),
+    )
+    results, dataset = cross_validate(model, x, y, cv=cv), Dataset(x, y, device="cpu")
+    folds = (StratifiedKFold(3) if cv == 3 else cv).split(x, y)
+    for (train, test), fitted, score in zip(
+        folds, results["estimator"], results["test_log_loss"], strict=True
+    ):
+        assert_same_model(fitted, clone(model).fit(dataset.subset(train)))
+        assert score == pytest.approx(log_loss(y[test], fitted.predict_proba(x.iloc[test])), rel=1e-6)
+
+
+def test_cross_validate_keeps_groups_whole():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(60, size=1200)
+    x, y, model = groups[:, None], rng.normal(size=60)[groups], GPUBoostRegressor(n_estimators=50, **PLAIN)
+    weights = np.arange(1200) > 10
+    assert cross_validate(model, x, y, sample_weight=weights)["test_rmse"].max() < 0.1
+    assert cross_validate(model, x, y, groups=groups, sample_weight=weights)["test_rmse"].min() > 0.5
+
+
+def test_the_progress_bar_shows_rounds_and_metrics(capsys):
+    x, y = numeric_table(100)
+    GPUBoostRegressor(n_estimators=3, **PLAIN).fit(x, y)
+    assert capsys.readouterr().err == ""
+    GPUBoostRegressor(n_estimators=3, verbose=True, **PLAIN).fit(x, y, eval_set=[(x, y)])
+    assert "3/3" in (shown := capsys.readouterr().err) and "rmse=" in shown
