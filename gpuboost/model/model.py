@@ -86,7 +86,7 @@ class Model:
 
     def leaves(self, table: Any, backend: Backend) -> Array:
         """Int32 (rows, trees): the place in each tree of the leaf that each row reaches."""
-        numbered = self.trees.with_values(self.trees._places().astype(np.float32)[:, None])
+        numbered = self.trees.with_values(self.trees.places.astype(np.float32)[:, None])
         return self.by_tree(table, backend, numbered, lambda each: each.T.astype(np.int32, order="C"))
 
     def by_tree(self, table: Any, backend: Backend, trees: Trees, work: Callable[[Array], Array]) -> Array:

@@ -1,45 +1,134 @@
-"""Walks rows down trees."""
+"""Adds trees to scores: by sweeps where they pay (see `sweeping`), and otherwise by a branch-free walk."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import scratch
+from gpuboost_kernels.cpu.sweeping import TILE, VECTOR, Plans, U, label_rows, plan_trees, transpose
 from gpuboost_kernels.portable.layout import Bins, Forest
 from gpuboost_kernels.portable.routing import next_node
 from gpuboost_kernels.steps import Array, Launch, Steps
 
-TOGETHER = 16  # rows that step down a tree side by side, so that their loads overlap
-BLOCK_ROWS = 1024  # stay in the cache while every tree visits them
+FEWEST_SWEPT_ROWS = 96  # for fewer, planning and sweeping a tree cost more than walking it
+CODES_PER_TREE = 128  # sweeping a tree saves more than it costs to transpose this many codes of a row
+LONGEST_TRANSPOSED_ROW = 1 << 14  # bounds a thread's memory for a block
+TREES_AT_ONCE = 2048  # bounds the memory for plans
+BLOCK_BYTES = 1 << 17  # of codes: they stay in the cache while every tree visits them
+MOST_BLOCK_TILES = 4
 
 
-def add_trees(task: Task, rows: Array, forest: Forest, starts: Array, scores: Array) -> None:
-    nodes, width = scratch(TOGETHER, np.int64), forest.values.shape[1]
-    first, last = span(task, len(rows))
-    for block in range(first, last, BLOCK_ROWS):
-        end = min(block + BLOCK_ROWS, last)
+class Walkers(NamedTuple):
+    """Up to `TILE` pairs of a row and a tree, and the node that each has reached."""
+
+    rows: Array
+    starts: Array
+    nodes: Array
+
+
+class Table(NamedTuple):
+    bins: Bins
+    words: Array  # `bins.rows` as uint64
+    blocks: (
+        Array  # uint8 (workers, codes, rows + VECTOR): for transposed rows, if there are no `bins.columns`
+    )
+
+
+def walk(walkers: Walkers, count: int, forest: Forest, rows: Array) -> None:
+    """Takes the first `count` walkers to their leaves. They step side by side, so their loads overlap."""
+    moving = scratch(TILE, np.uint32)
+    for walker in range(count):
+        moving[walker] = walker
+    while count:
+        kept = 0
+        for at in range(count):
+            own = moving[at]
+            start = walkers.starts[own]
+            node = next_node(forest, start, walkers.nodes[own], rows[walkers.rows[own]])
+            walkers.nodes[own], moving[U(kept)] = node, own
+            kept += forest.links[U(start + node), 1] != node
+        count = kept
+
+
+def walk_trees(task: Task, rows: Array, forest: Forest, starts: Array, scores: Array) -> None:
+    """The fewer the rows, the more trees are walked at once."""
+    walkers = Walkers(scratch(TILE, np.uint64), scratch(TILE, np.int64), scratch(TILE, np.uint32))
+    (first, last), width = span(task, len(rows)), forest.values.shape[1]
+    for base in range(first, last, TILE):
+        count, output = min(TILE, last - base), 0
+        for group in range(0, len(starts), TILE // count):
+            together = starts[group : group + TILE // count]
+            for row in range(count):
+                for tree in range(len(together)):
+                    own = U(tree * count + row)
+                    walkers.rows[own], walkers.starts[own], walkers.nodes[own] = base + row, together[tree], 0
+            walk(walkers, len(together) * count, forest, rows)
+            for tree in range(len(together)):
+                for row in range(count):
+                    leaf = U(together[tree] + walkers.nodes[U(tree * count + row)])
+                    for column in range(width):
+                        scores[U(output + column), U(base + row)] += forest.values[leaf, column]
+                output = output + width if output + width < len(scores) else 0
+
+
+def sweep_trees(
+    task: Task, table: Table, forest: Forest, starts: Array, skipped: int, plans: Plans, scores: Array
+) -> None:
+    """`skipped` trees came before these."""
+    walkers = Walkers(scratch(TILE, np.uint64), scratch(TILE, np.int64), scratch(TILE, np.uint32))
+    labels, width, transposes = scratch(TILE, np.uint8), forest.values.shape[1], not len(table.bins.columns)
+    columns = table.blocks[task.worker] if transposes else table.bins.columns
+    (first, last), size = span(task, -(-len(table.words) // TILE)), table.blocks.shape[2] - VECTOR
+    for block in range(first * TILE, last * TILE, size):
+        end, origin = min(block + size, last * TILE, len(table.words)), block if transposes else 0
+        if transposes:
+            transpose(table.words, block, end - block, columns)
         for tree in range(len(starts)):
-            start, output = starts[tree], tree * width % len(scores)
-            for base in range(block, end, TOGETHER):
-                for lane in range(TOGETHER):
-                    nodes[lane] = 0
-                moved = 1
-                while moved:
-                    moved = 0
-                    for lane in range(TOGETHER):
-                        node = next_node(
-                            forest, start, nodes[lane], rows[np.uint64(min(base + lane, end - 1))]
-                        )
-                        moved |= node ^ nodes[lane]
-                        nodes[lane] = node
+            values, places = forest.values[starts[tree] :], plans.places[tree]
+            output = (skipped + tree) * width % len(scores)
+            for base in range(block, end, TILE):
+                count, at = min(TILE, end - base), min(base - origin, columns.shape[1] - TILE)
+                label_rows(plans, tree, columns, at, labels)
+                own = labels[base - origin - at :]  # the last tile may overlap the one before it
+                for row in range(count):
+                    walkers.nodes[row] = places[own[row]]
+                if not plans.trees[tree].is_whole:
+                    for row in range(count):
+                        walkers.rows[row], walkers.starts[row] = base + row, starts[tree]
+                    walk(walkers, count, forest, table.bins.rows)
                 for column in range(width):
                     target = scores[output + column, base:]
-                    for lane in range(min(TOGETHER, end - base)):
-                        target[lane] += forest.values[np.uint64(start + nodes[lane]), column]
+                    for row in range(count):
+                        target[row] += values[walkers.nodes[row], column]
 
 
 def tree_steps(backend: Any, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
-    return Launch(
-        add_trees, backend.tasks(4 * len(bins.rows) * len(starts)), (bins.rows, forest, starts, scores)
+    (rows, row_bytes), trees = bins.rows.shape, len(starts)
+    columns, (tasks,) = bins.columns if rows >= TILE else bins.columns[:0], backend.tasks(rows * trees)
+    worth_transposing = row_bytes <= min(CODES_PER_TREE * trees, LONGEST_TRANSPOSED_ROW)
+    if rows < FEWEST_SWEPT_ROWS or not (len(columns) or worth_transposing):
+        return Launch(walk_trees, (min(tasks, max(rows, 1)),), (bins.rows, forest, starts, scores))
+    tiles = min(max(BLOCK_BYTES // (TILE * row_bytes), 1), MOST_BLOCK_TILES)
+    # The spare vector keeps a block's columns out of each other's cache sets.
+    blocks = _aligned((backend.threads, 0 if len(columns) else row_bytes, tiles * TILE + VECTOR))
+    table, grid = (
+        Table(Bins(bins.rows, columns), bins.rows.view(np.uint64), blocks),
+        (min(tasks, -(-rows // TILE)),),
     )
+    plans = Plans.empty(min(trees, TREES_AT_ONCE))
+    return [
+        (
+            Launch(plan_trees, backend.tasks(64 * len(some)), (forest, some, plans)),
+            Launch(sweep_trees, grid, (table, forest, some, first, plans, scores)),
+        )
+        for first in range(0, trees, TREES_AT_ONCE)
+        for some in [starts[first : first + TREES_AT_ONCE]]
+    ]
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Bytes that begin on a cache line: a vector that straddles two costs two loads."""
+    memory = np.empty(math.prod(shape) + VECTOR, np.uint8)
+    return memory[-memory.ctypes.data % VECTOR :][: math.prod(shape)].reshape(shape)
