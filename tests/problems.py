@@ -4,9 +4,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.estimators.ranker import GPUBoostRanker
-from gpuboost.estimators.survival import GPUBoostSurvival
+from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, GPUBoostSurvival
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import OBJECTIVES
 from gpuboost.losses.examples import Examples, Units

@@ -9,10 +9,8 @@ from sklearn.base import clone
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
 import gpuboost
-import gpuboost.math
-from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, loss
 from gpuboost.devices import backend_for
-from gpuboost.losses.custom import loss
 from gpuboost.losses.user_code import portable
 from gpuboost_kernels.arguments import signature
 from gpuboost_kernels.cpu.compiler import compile_kernel
@@ -24,7 +22,7 @@ NOTEBOOK = """
 import math
 import numpy as np
 import gpuboost.math
-from gpuboost.losses.custom import loss
+from gpuboost import loss
 
 WIDTH, POWER, MIXTURE = 2, 2.0, (0.25, 0.75)
 
@@ -39,7 +37,7 @@ def robust(y, score):
     residual = (score - y) / WIDTH
     root = math.sqrt(1 + residual**POWER)
     if abs(residual) > 3:
-        return squash(residual), 0.1
+        return np.clip(squash(residual), -0.9, 1), np.where(y > 0, 0.1, 0.2)
     return residual / root, max(math.exp(-3 * gpuboost.math.log(root)), 1e-3) * pow(root, 0.5) / root**2
 """
 
@@ -171,7 +169,8 @@ def test_an_array_loss_gets_the_devices_arrays(device, columns, tmp_path):
 def test_a_numpy_softmax_loss_runs_on_any_device(device):
     def softmax(y, scores):
         chances = np.exp(np.asarray(scores)) / np.exp(scores).sum(axis=1, keepdims=True)
-        return chances - np.eye(3)[y.astype(int)], 2 * chances * (1 - chances)
+        gradient = chances - np.eye(3)[y.astype(int)]
+        return gradient, abs(gradient)
 
     x, y, weights = Problem("classification", "log_loss", 3).data()
     ours, built_in = (

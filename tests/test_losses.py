@@ -50,11 +50,11 @@ def test_derivatives_match_finite_differences(problem):
         typical, weights = loss.derivatives(examples).args[0], examples.rows.weights[:checked]
         slopes[:, 0], curvatures[:, 0] = typical * slopes[:, 0], typical * curvatures[:, 0]
         curvatures[:, 1] = (curvatures[:, 1] + weights / 2) / 2
-    if problem.task == "classification" and loss.outputs > 1:
-        curvatures *= 2
     np.testing.assert_allclose(gradients, slopes, rtol=1e-4, atol=1e-6)
     assert (hessians > 0).all()
-    if problem.objective == "focal":  # it is not convex, and where it is not the Hessian is raised
+    if problem.task == "classification" and loss.outputs > 1:  # the Hessian is a bound
+        assert (hessians > curvatures - 1e-3).all() and (hessians < 2 * np.abs(gradients)).all()
+    elif problem.objective == "focal":  # it is not convex, and where it is not the Hessian is raised
         assert (hessians > curvatures - 1e-3).all() and np.median(hessians / curvatures) < 1.01
     elif loss.line_search(examples) is None:
         np.testing.assert_allclose(hessians, curvatures, rtol=1e-3, atol=1e-3)

@@ -31,9 +31,10 @@ class Classification(ClassifierMixin, Estimator):
         raise NotImplementedError
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, np.ndarray]:
-        classes = find_classes(_labels(dataset), backend.xp)
+        if classes is None:
+            classes = find_classes(_labels(dataset), backend.xp)
 
         def numbers_of(each: Dataset) -> Array:
             return class_numbers(each, _labels(each), classes, backend.xp)
@@ -85,12 +86,12 @@ class GPUBoostClassifier(Classification, GradientBoosting):
         return loss_for("classification", params, classes, type(self))
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, np.ndarray]:
         """A `y` of several columns has a label in each, and `classes_` numbers the columns."""
         labels = dataset.y.size // len(dataset)
         if labels == 1:
-            return super()._problem(params, dataset, backend)
+            return super()._problem(params, dataset, backend, classes)
         if self.class_weight is not None:
             raise ValueError("class_weight needs one label per row; for several, use sample_weight")
         return (

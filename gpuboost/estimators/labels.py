@@ -65,8 +65,9 @@ def labels_of(numbers: Array, classes: np.ndarray, xp: Any) -> Array:
 def class_weights(chosen: Any, classes: np.ndarray, numbers: Array, weights: Array | None) -> np.ndarray:
     """What `class_weight` multiplies each class's rows by. "balanced" gives all classes one total."""
     if isinstance(chosen, str) and chosen == "balanced":
-        totals = np.bincount(on_host(numbers), None if weights is None else on_host(weights))
-        return totals.min() / totals
+        totals = np.bincount(on_host(numbers), None if weights is None else on_host(weights), len(classes))
+        least = totals[totals > 0].min()
+        return least / np.maximum(totals, least)
     if not isinstance(chosen, Mapping):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict by label, not {chosen!r}")
     labels = classes.tolist()

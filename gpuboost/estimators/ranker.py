@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, estimator
 from gpuboost.estimators.regressor import NumericTargets
@@ -38,7 +40,7 @@ class GPUBoostRanker(NumericTargets):
         )
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, None]:
         return self._numeric_problem("ranking", params, 1)
 

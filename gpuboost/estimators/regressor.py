@@ -73,7 +73,7 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
         return tags
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, None]:
         return self._numeric_problem("regression", params, dataset.y.size // len(dataset))
 

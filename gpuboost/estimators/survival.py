@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, estimator
 from gpuboost.estimators.regressor import NumericTargets
@@ -41,7 +43,7 @@ class GPUBoostSurvival(NumericTargets):
         )
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, None]:
         return self._numeric_problem("survival", params, 1)
 

@@ -49,11 +49,11 @@ def _binary_value(target: Scalar, score: Scalar, gamma: Scalar) -> Scalar:
 def softmax_focal(
     row: int, output: int, rows: Rows, normalisers: Array, gamma: Scalar
 ) -> tuple[Scalar, Scalar]:
-    """The Hessian is doubled, as in `log_loss.softmax`."""
+    """The error's size stands in for p (1 - p), as in `log_loss.softmax`."""
     _, q, slope, bend = _focus(class_surprise(row, 0, rows, normalisers), gamma)
     own = exp(rows.scores[output, row] - normalisers[row])
     error = -q if rows.targets[0, row] == F(output) else own
-    hessian = F(2) * (bend * error * (error / q) + slope * own * (F(1) - own))
+    hessian = bend * error * (error / q) + slope * abs(error)
     return slope * error, larger(hessian, SMALLEST_HESSIAN)
 
 

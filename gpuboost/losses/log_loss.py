@@ -91,10 +91,10 @@ def softmax_normalisers(examples: Examples) -> tuple[Array, Steps]:
 
 
 def softmax(row: int, output: int, rows: Rows, normalisers: Array) -> tuple[Scalar, Scalar]:
-    """Every class steps at once, so the Hessian is twice its diagonal, which bounds the whole of it."""
+    """The gradient's size stands in for the Hessian: it is at least p (1 - p), and keeps steps within 1."""
     probability = exp(rows.scores[output, row] - normalisers[row])
-    hessian = larger(F(2) * probability * (F(1) - probability), SMALLEST_HESSIAN)
-    return probability - (F(1) if rows.targets[0, row] == F(output) else F(0)), hessian
+    gradient = probability - (F(1) if rows.targets[0, row] == F(output) else F(0))
+    return gradient, larger(abs(gradient), SMALLEST_HESSIAN)
 
 
 def class_surprise(row: int, lane: int, rows: Rows, normalisers: Array) -> Scalar:

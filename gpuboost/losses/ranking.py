@@ -39,11 +39,11 @@ class Lineup(NamedTuple):
     discounts: Array  # of the position; empty for "pairwise"
 
 
-def _change_in_ndcg(lineup: Lineup, at: int, other: int) -> Scalar:
+def _change_in_ndcg(lineup: Lineup, at: int, other: Scalar) -> Scalar:
     return (lineup.gains[at] - lineup.gains[other]) * abs(lineup.discounts[at] - lineup.discounts[other])
 
 
-def _preference(lineup: Lineup, at: int, other: int) -> Scalar:
+def _preference(lineup: Lineup, at: int, other: Scalar) -> Scalar:
     own, theirs = lineup.gains[at], lineup.gains[other]
     return (F(1) if own > theirs else F(0)) - (F(1) if own < theirs else F(0))
 
@@ -56,7 +56,8 @@ def _pair_summer(stake: Function) -> Function:
         own = lineup.odds[at]
         gradient: Scalar = 0
         hessian: Scalar = 0
-        for other in range(max(first, 0), end):
+        for position in range(first, end):
+            other = np.uint64(position)  # so that it cannot wrap, which would stop the loop vectorising
             theirs, worth = lineup.odds[other], stake(lineup, at, other) * lineup.weights[other] * UNIT
             share = F(1) / (own + theirs)
             wins, loses = own * share, theirs * share

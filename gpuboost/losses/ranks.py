@@ -27,9 +27,8 @@ class Groups(NamedTuple):
 
 
 def bounds(groups: Groups, slot: int) -> tuple[int, int]:
-    """Known to the compiler as not negative, so that loops between them do not wrap their indices."""
     group = groups.owners[slot]
-    return max(groups.starts[group], 0), groups.starts[group + 1]
+    return groups.starts[group], groups.starts[group + 1]
 
 
 def key_of(score: Scalar, slot: int) -> Scalar:
@@ -86,5 +85,5 @@ def _place(slot: int, groups: Groups, keys: Array, ordered: Array) -> None:
     if end - first <= LARGEST_COUNTED:
         key, place = keys[slot], first
         for other in range(first, end):
-            place += keys[other] < key
+            place += keys[np.uint64(other)] < key  # unsigned, so that it cannot wrap and the loop vectorises
         ordered[place] = key

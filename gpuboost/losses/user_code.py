@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import gpuboost.math
-from gpuboost_kernels.portable.maths import F, larger, smaller
+from gpuboost_kernels.portable.maths import F, clip, larger, smaller
 from gpuboost_kernels.sources import Namespace, mark_private, references, renamed
 from gpuboost_kernels.steps import Function, Scalar
 
@@ -25,6 +25,10 @@ def _sign(value: Scalar) -> Scalar:
 
 def _absolute(value: Scalar) -> Scalar:
     return abs(value)
+
+
+def _where(condition: Scalar, chosen: Scalar, otherwise: Scalar) -> Scalar:
+    return chosen if condition else otherwise
 
 
 OURS = {name: getattr(gpuboost.math, name) for name in gpuboost.math.__all__}
@@ -42,8 +46,10 @@ STAND_INS: dict[Any, Any] = {
     pow: OURS["pow"],
     float: F,
     np.sign: _sign,
+    np.clip: clip,
+    np.where: _where,
 }
-ADVICE = f"Use arithmetic, comparisons, abs, min, max and gpuboost.math ({', '.join(OURS)})"
+ADVICE = f"Use arithmetic, comparisons, abs, min and max of two values, and gpuboost.math ({', '.join(OURS)})"
 LOADS = "LOAD_CONST", "LOAD_SMALL_INT", "LOAD_GLOBAL", "LOAD_DEREF"
 REFUSED = {
     "RAISE_VARARGS": "raise or assert",

@@ -9,7 +9,7 @@ import numba
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cpu.intrinsics import unpacker
-from gpuboost_kernels.sources import Translator, digest, renamed
+from gpuboost_kernels.sources import PRIVATE, Translator, digest, renamed
 from gpuboost_kernels.steps import Function
 
 
@@ -55,11 +55,16 @@ def pair_function_fault(function: Function) -> str | None:
     try:
         result = dispatcher.get_call_template((types.float32, types.float32), {})[0].cases[-1].return_type
     except Exception as error:
-        lines = re.sub(r"\x1b\[\d+m|_user_[0-9a-f]{24}|_[0-9a-f]{24}", "", str(error)).splitlines()
-        return "\n".join(
-            line for line in lines if line.strip() and not line.startswith(("Failed in", "During"))
-        )
+        return _gist(str(error))
     is_pair = isinstance(result, types.BaseTuple) and len(result) == 2
     if is_pair and all(isinstance(each, types.Integer | types.Float | types.Boolean) for each in result):
         return None
     return f"it returns {result}"
+
+
+def _gist(message: str) -> str:
+    """Numba's message without colours, fingerprints, passes and lists of candidate overloads."""
+    message = re.sub(rf"\x1b\[\d+m|_({PRIVATE})?[0-9a-f]{{24}}", "", message)
+    message = re.sub(r"(?s)There are \d+ candidate.*?(?=\nFile |$)", "", message)
+    lines = (line for line in message.splitlines() if not line.startswith(("Failed in", "During")))
+    return "\n".join(filter(str.strip, lines))
