@@ -11,12 +11,15 @@ from gpuboost.model.file import FilePath, replacing
 
 
 class Exporting(Fitted):
-    def to_xgboost(self, path: FilePath) -> None:
-        """Writes the model in XGBoost's JSON format, or raises `ExportError`. See docs/export.md."""
+    def to_xgboost(self, path: FilePath, *, store_levels: bool = True) -> None:
+        """Writes the model in XGBoost's JSON format, or raises `ExportError`. See docs/export.md.
+
+        Stored levels let XGBoost match a data frame's categories by value. Treelite takes no file with them.
+        """
         check_is_fitted(self)
         if Path(path).suffix == ".ubj":
             raise ValueError(f"the file is JSON, but XGBoost would read {path} as UBJSON: name it *.json")
-        _write(path, xgboost_json(self.model_))
+        _write(path, xgboost_json(self.model_, store_levels))
 
     def to_onnx(self, path: FilePath, *, precision: str = "float32") -> None:
         """Writes an ONNX graph from raw columns to predictions, or raises `ExportError`. See docs/export.md.

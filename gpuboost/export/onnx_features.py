@@ -77,7 +77,8 @@ class Features:
     def _category_code(self, column: int) -> str:
         graph, levels, values = self._graph, self._levels[column], self._column(column)
         if not len(levels):  # a lookup needs a key
-            return graph.apply("Mul", graph.look_up(values, np.zeros(1, levels.dtype), 0, 0), MISSING)
+            levels = np.array(["" if levels.dtype == object else 0], levels.dtype)
+            return graph.look_up(values, levels, first=MISSING, default=MISSING)
         return graph.look_up(values, levels, first=1, default=MISSING)
 
     def _bin_code(self, column: int) -> str:

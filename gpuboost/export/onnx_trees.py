@@ -86,5 +86,5 @@ def _leaves(trees: Trees, outputs: int, precision: type) -> dict[str, Any]:
 
 
 def _numbers(name: str, values: Any, precision: type) -> dict[str, Any]:
-    array = np.array(values, precision)
+    array: np.ndarray = np.array(values, precision)
     return {name: array.tolist()} if precision is np.float32 else {f"{name}_as_tensor": array}

@@ -53,7 +53,7 @@ def column_names(schema: Schema) -> list[str]:
 
 
 def rounded_edges(schema: Schema, precision: type) -> np.ndarray:
-    """(columns, CODES): a value of this precision has a code of at most `t + 1` just if it is <= entry `t`."""
+    """(columns, CODES): entry t is the largest value of this precision whose code is at most t + 1."""
     return schema.thresholds(np.dtype(precision))[:, -CODES:]
 
 

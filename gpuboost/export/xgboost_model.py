@@ -27,7 +27,7 @@ UNREADABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # JSON has to escape t
 LARGEST, SMALLEST = float(np.finfo(np.float32).max), float(np.finfo(np.float32).smallest_normal)
 
 
-def xgboost_json(model: Model) -> bytes:
+def xgboost_json(model: Model, store_levels: bool) -> bytes:
     schema, outputs = model.schema, model.loss.outputs
     trees, objective = summed_trees(model), objective_of(model.loss)
     _refuse_pairs(model, trees)
@@ -38,12 +38,13 @@ def xgboost_json(model: Model) -> bytes:
     entries = [
         *_tree_entries(model, trees, Shapes(model.encoding, trees.forest, level_codes), objective.stretch)
     ]
+    by_column = [[*levels.get(column, ())] for column in range(schema.n_features)]
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(entries))},
         "iteration_indptr": [*range(0, len(entries) + 1, outputs)],
         "tree_info": [number % outputs for number in range(len(entries))],
         "trees": [entry | {"id": number} for number, entry in enumerate(entries)],
-        "cats": _stored_levels([[*levels.get(column, ())] for column in range(schema.n_features) if levels]),
+        "cats": _stored_levels(by_column if levels and store_levels else []),
     }
     learner = {
         "attributes": {},
@@ -103,7 +104,7 @@ def _stored_levels(columns: list[list[Any]]) -> dict[str, Any]:
 def _tree_entries(model: Model, trees: Trees, shapes: Shapes, stretch: float) -> Iterator[dict[str, Any]]:
     """A tree with vector leaves becomes one tree for each output, which every reader of the format takes."""
     values, width = _leaf_values(model, trees, stretch), trees.forest.values.shape[1]
-    gains = trees.forest.gains.astype(np.float64) / width
+    gains = np.minimum(trees.forest.gains.astype(np.float64) * model.units.scale**2 / width, LARGEST)
     for start in trees.starts.tolist():
         shape = shapes.of_tree(start)
         sizes = {

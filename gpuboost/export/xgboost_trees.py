@@ -93,7 +93,7 @@ class Shapes:
 
 
 def _by_category(column: int, goes_left: np.ndarray) -> Split:
-    """`goes_left` starts with a missing value. That goes left, where XGBoost sends the codes it does not know."""
+    """`goes_left` starts with a missing value. That goes left, as unknown codes do in XGBoost."""
     others = np.flatnonzero(goes_left[1:] != goes_left[0]).tolist()
     unused = [len(goes_left) - 1]  # XGBoost refuses an empty set
     return Split(column, 0.0, True, others or unused, swapped=not goes_left[0])
