@@ -31,7 +31,7 @@ class Explaining(Fitted):
         return self._shapley(X, base_margin, interactions=True)
 
     def explain(self, X: Any, *, base_margin: Any = None) -> Any:
-        """`shap_values` as a `shap.Explanation` on the host: (rows, features) or (rows, features, outputs)."""
+        """`shap_values` as a `shap.Explanation`: (rows, features), or (rows, features, outputs)."""
         shap_package.import_shap()  # before the work is done
         values, schema = on_host(self.shap_values(X, base_margin=base_margin)), self.model_.schema
         columns = column_values(schema, X, self._backend())

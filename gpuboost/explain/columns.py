@@ -16,7 +16,7 @@ def column_names(schema: Schema) -> list[str]:
 
 
 def column_values(schema: Schema, X: Any, backend: Backend) -> list[np.ndarray]:
-    """On the host, in the model's order: float64 with NaN for missing, or objects with None for a category."""
+    """On the host, in the model's order. Numbers are float64; categories are objects, None if missing."""
     with backend.active():
         table, columns = open_matching(X, schema, backend), []
         rows = table.source_rows(slice(0, len(table)))

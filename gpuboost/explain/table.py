@@ -38,6 +38,7 @@ def node_table(model: Model, numbers: np.ndarray) -> Any:
     missing_left = rules & MISSING_LEFT != 0
     if len(members):
         missing_left = np.where(rules & IS_SET, members[:, 0] & 1, missing_left)
+    never_missing = leaf | np.isin(feature_of(rules), [*model.encoding.derived])
     if is_vector:
         flat = pyarrow.array(values.ravel())
         value = pyarrow.FixedSizeListArray.from_arrays(flat, values.shape[1], mask=pyarrow.array(~leaf))
@@ -55,7 +56,7 @@ def node_table(model: Model, numbers: np.ndarray) -> Any:
             "feature": names.take(pyarrow.array(feature_of(rules), mask=leaf)),
             "threshold": pyarrow.array(thresholds, mask=np.isnan(thresholds)),
             "categories": pyarrow.array(categories, pyarrow.list_(pyarrow.string())),
-            "missing": pyarrow.array(np.where(missing_left, "left", "right"), mask=leaf),
+            "missing": pyarrow.array(np.where(missing_left, "left", "right"), mask=never_missing),
             "gain": pyarrow.array(gains.astype(np.float64) * scale * scale, mask=leaf),
             "cover": weights.astype(np.float64),
             "value": value,

@@ -17,7 +17,7 @@ def credit_kernel(interactions: bool) -> Function:
         first, last = span(task, count * parts)
         for job in range(first, last):
             part, tile = job // count, job % count
-            rows = min(TILE_ROWS, tiles.count - tile * TILE_ROWS)
+            rows = min(TILE_ROWS, tiles.rows - tile * TILE_ROWS)
             lanes = Lanes(0, rows, tiles.codes[tile], tiles.credits[tile, part])
             walk_part(walks, part, lanes, frames[task.worker])
 
@@ -26,5 +26,5 @@ def credit_kernel(interactions: bool) -> Function:
 
 def credit_launch(backend: Any, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
     frames = backend.records((backend.threads, depth + 1), frame_record(TILE_ROWS))
-    grid = backend.tasks(tiles.count * len(walks.forest.links))
+    grid = backend.tasks(tiles.rows * len(walks.forest.links))
     return Launch(credit_kernel(interactions), grid, (walks, tiles, frames))

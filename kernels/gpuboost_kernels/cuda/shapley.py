@@ -24,7 +24,7 @@ def credit_kernel(levels: int, interactions: bool) -> Function:
 
     def credit_rows(walks: Walks, tiles: Tiles) -> None:
         frames, row, part = cuda.local.array(levels, frame), first_item(), np.int64(cuda.blockIdx.y)
-        if row < tiles.count:
+        if row < tiles.rows:
             tile = row // TILE_ROWS
             lanes = Lanes(row % TILE_ROWS, 1, tiles.codes[tile], tiles.credits[tile, part])
             walk_part(walks, part, lanes, frames)
@@ -34,4 +34,4 @@ def credit_kernel(levels: int, interactions: bool) -> Function:
 
 def credit_launch(backend: Any, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
     kernel = credit_kernel(max(FEWEST_LEVELS, 1 << depth.bit_length()), interactions)
-    return Launch(kernel, (-(-tiles.count // THREADS), len(walks.parts) - 1), (walks, tiles), THREADS)
+    return Launch(kernel, (-(-tiles.rows // THREADS), len(walks.parts) - 1), (walks, tiles), THREADS)

@@ -78,9 +78,9 @@ class Walks(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """Rows, side by side in tiles. The width is TILE_ROWS, or `count` if that is less."""
+    """Rows, side by side in tiles. The width is TILE_ROWS, or `rows` if that is less."""
 
-    count: int  # of rows
+    rows: int
     codes: Array  # uint8 (tiles, features, width)
     credits: Array  # float32 (tiles, parts, slots, width): a slot for each player, then for each pair
 
@@ -89,7 +89,7 @@ class Lanes(NamedTuple):
     """The rows of a tile that walk together."""
 
     first: int
-    count: int
+    size: int
     codes: Array
     credits: Array
 
@@ -145,7 +145,7 @@ def _describe_children(forest: Forest, nodes: Array, at: int) -> None:
 @cache
 def part_walker(interactions: bool) -> Function:
     def walk_part(walks: Walks, part: int, lanes: Lanes, frames: Array) -> None:
-        for lane in range(lanes.count):
+        for lane in range(lanes.size):
             frames[0].ways[lane] = LEFT
             for point in range(POINTS):
                 frames[0].reaches[point, lane] = 1
@@ -183,11 +183,11 @@ def _route(forest: Forest, at: Scalar, node: Record, lanes: Lanes, frames: Array
     ways, earlier = frames[node.level].ways, frames[node.earlier_level].ways
     if rule & IS_SET:
         members = forest.members[at]
-        for lane in range(lanes.count):
+        for lane in range(lanes.size):
             left = is_member(members, codes[_place(lanes, lane)])
             ways[lane] = _way(left, earlier[lane] == side)
     else:
-        for lane in range(lanes.count):
+        for lane in range(lanes.size):
             ways[lane] = _way(passes_threshold(rule, codes[_place(lanes, lane)]), earlier[lane] == side)
 
 
@@ -204,7 +204,7 @@ def _descend(node: Record, points: Scalar, lanes: Lanes, frames: Array, interact
     above, here = frames[np.uint32(node.level - 1)], frames[node.level]
     side, share = node.side, node.share
     known, rates = _known(points, node.parent_unknown)
-    for lane in range(lanes.count):
+    for lane in range(lanes.size):
         lean, point = _lean(above.ways[lane], side, share), 0
         while point < POINTS:
             step = share + lean * known[point]
@@ -224,7 +224,7 @@ def _ascend(
     left_value, right_value = walks.forest.values[left, column], walks.forest.values[right, column]
     share, credits = walks.nodes[left].share, lanes.credits[node.player]
     known, rates = _known(points, node.unknown)
-    for lane in range(lanes.count):
+    for lane in range(lanes.size):
         lean, credit, point = _lean(here.ways[lane], np.uint32(LEFT), share), F(0), 0
         while point < POINTS:
             on_left = left_value if left_is_leaf else here.expectations[LEFT, point, lane]
@@ -246,7 +246,7 @@ def _credit_pairs(walks: Walks, at: Scalar, lanes: Lanes, frames: Array) -> None
         slopes, below = frames[walks.nodes[below].level].slopes, np.uint32(walks.nodes[below].parent)
         if walks.nodes[below].player != player:
             credits = lanes.credits[pair_slot(walks.players, player, walks.nodes[below].player)]
-            for lane in range(lanes.count):
+            for lane in range(lanes.size):
                 credit, point = F(0), 0
                 while point < POINTS:
                     credit += terms[point, lane] * slopes[point, lane]
