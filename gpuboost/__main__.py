@@ -1,0 +1,8 @@
+"""`python -m gpuboost` is the `gpuboost` command."""
+
+import sys
+
+from gpuboost.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,111 @@
+"""How a cell of text is spelled, and the number that it stands for."""
+
+from enum import IntEnum, auto
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+class Form(IntEnum):
+    MISSING = auto()  # among numbers; among text, "NA" may be Namibia
+    POINT_OR_THOUSANDS = auto()  # 1.234
+    COMMA_OR_THOUSANDS = auto()  # 1,234
+    INTEGER = auto()
+    PADDED = auto()  # 007
+    UNMARKED = auto()  # 1e5, 1 000, inf
+    POINT = auto()  # a number only if the decimal mark is a point: 1.5, 1,000,000
+    COMMA = auto()  # and only if it is a comma: 1,5, 1.000.000
+    BOOLEAN = auto()
+    DATE = auto()
+    LOCAL_DATE = auto()  # 01/02/2024, 1 Feb 2024
+    FORMATTED = auto()  # $5, 5%, (5), 5 kg, 1,23,456
+    TEXT = auto()
+
+
+MINUS, SPACES = r"\x{2212}", r" '\x{a0}\x{202f}\x{2009}\x{2019}"  # any of the latter may group thousands
+SIGN = rf"[-+{MINUS}]?"
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+CLOCK = r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
+CURRENCY = r"([a-z]{0,2}\p{Sc}|(usd|eur|gbp|chf|jpy|inr|cad|aud))"
+
+
+def _number(mark: str, grouping: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}{SPACES}]\d{{3}})+)"
+    return rf"{SIGN}({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
+
+
+# The first that matches decides.
+PATTERNS = {
+    Form.POINT_OR_THOUSANDS: rf"{SIGN}[1-9]\d{{0,2}}\.\d{{3}}",
+    Form.COMMA_OR_THOUSANDS: rf"{SIGN}[1-9]\d{{0,2}},\d{{3}}",
+    Form.INTEGER: rf"{SIGN}(0|[1-9]\d{{0,17}})",
+    Form.PADDED: r"0\d+",
+    Form.UNMARKED: rf"{SIGN}((\d+|[1-9]\d{{0,2}}([{SPACES}]\d{{3}})+)(e[-+]?\d+)?|inf|infinity)",
+    Form.POINT: _number(".", ","),
+    Form.COMMA: _number(",", "."),
+    Form.MISSING: r"na|n/a|#n/a|<na>|-?nan|nat|null|none|\\n|[?.\-\x{2013}\x{2014}]",
+    Form.BOOLEAN: "true|false",
+    Form.DATE: r"\d{4}-(0[1-9]|1[0-2])-[0-3]\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?(z|[-+]\d\d(:?\d\d)?)?)?",
+    Form.LOCAL_DATE: (
+        rf"(\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-. ]+{MONTH}[-., ]+\d{{2,4}}"
+        rf"|{MONTH}[. ]+\d\d?,? \d{{4}})([t, ]+{CLOCK}.*)?"
+    ),
+    Form.FORMATTED: (
+        rf"[(<>~'=\x22]*{SIGN}{CURRENCY}?[{SPACES}]*{SIGN}[.,]?\d[\d.,{SPACES}]*"
+        rf"(%|{CURRENCY}|[{SPACES}][\pL°/²³]{{1,4}})?[-)\x22]?"
+    ),
+    Form.TEXT: "(?s).*",
+}
+MARKED = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
+NUMBERS = {Form.INTEGER, Form.PADDED, Form.UNMARKED, *MARKED}
+
+
+def forms_of(cells: pa.Array) -> np.ndarray:
+    """Each cell's `Form`. A null is missing."""
+    forms = np.full(len(cells), Form.MISSING, np.int8)
+    left, cells = np.flatnonzero(cells.is_valid().to_numpy(False)), cells.drop_null()
+    for form, pattern in PATTERNS.items():
+        if not len(left):
+            break
+        found = _matches(cells, pattern)
+        if found.any():
+            forms[left[found]], left, cells = form, left[~found], cells.filter(~found)
+    return forms
+
+
+def are_missing(cells: pa.Array) -> np.ndarray:
+    return _matches(cells.fill_null("NA"), PATTERNS[Form.MISSING])
+
+
+def without_zero_fraction(cells: pa.Array) -> pa.Array:
+    """pandas writes the integer 7 as 7.0 in a column that has missing values."""
+    return pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0$", r"\1")
+
+
+def as_numbers(cells: pa.Array, decimal: str, kind: pa.DataType) -> pa.Array:
+    """The cells hold numbers with that decimal mark, or nulls."""
+    grouping = "," if decimal == "." else "."
+    cells = pc.replace_substring_regex(cells, rf"^\+|[{grouping}{SPACES}]", "")
+    return pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), decimal, ".").cast(kind)
+
+
+def as_flags(cells: pa.Array) -> pa.Array:
+    return pc.equal(pc.utf8_lower(cells), "true")
+
+
+def as_times(cells: pa.Array) -> pa.Array:
+    """From ISO 8601 dates and times. One that names no time zone is in UTC."""
+    cells = pc.replace_substring_regex(pc.utf8_upper(cells), r"(\.\d{6})\d+", r"\1")
+    cells = pc.replace_substring_regex(cells, r"^.{10}$", r"\0T00:00")
+    return pc.replace_substring_regex(cells, r"^.{11}[\d:.]+$", r"\0Z").cast(pa.timestamp("us", "UTC"))
+
+
+def with_iso_dates(cells: pa.Array, date_format: str) -> pa.Array:
+    """Respells the dates that are written in that `strptime` format."""
+    dates = pc.if_else(_matches(cells.fill_null(""), PATTERNS[Form.LOCAL_DATE]), cells, None)
+    return pc.coalesce(pc.strptime(dates, date_format, "s", error_is_null=True).cast(pa.string()), cells)
+
+
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True).to_numpy(False)

@@ -1,0 +1,80 @@
+"""Opens an input by its name: Parquet and Arrow here, and anything else as CSV."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from gpuboost.cli.csv_source import CsvSource
+from gpuboost.cli.source import PART_CELLS, Request, Source
+from gpuboost.data.parquet_files import ParquetFiles, require_distinct
+
+PARQUET = ".parquet", ".pq", ".parq"
+ARROW = ".arrow", ".arrows", ".feather", ".ipc"
+UNSUPPORTED = ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".gpb"
+ARROW_SIGNATURE = b"ARROW1"  # of the file format; the stream format has none
+
+
+def open_source(path: Path, options: Namespace, expected: Sequence[str]) -> Source:
+    """The `expected` column names tell a CSV file's header from a title above it."""
+    path.stat()
+    if path.is_dir() or path.suffix.lower() in PARQUET:
+        return ParquetSource(path, options.progress)
+    if not path.is_file():
+        raise ValueError(f"{path} is a pipe or a device, which cannot be read twice; save it to a file")
+    if path.suffix.lower() in UNSUPPORTED:
+        raise ValueError(f"{path} is not a CSV, Parquet or Arrow file; save the table as one of those")
+    if path.suffix.lower() in ARROW:
+        return ArrowSource(path, options.progress)
+    return CsvSource(path, options, expected)
+
+
+class ParquetSource(Source):
+    def __init__(self, path: Path, verbose: bool | str) -> None:
+        super().__init__(path, verbose)
+        self._files = files = ParquetFiles(path)
+        self.index_names = [name for name in files.names if name in files.index_names]
+        self.names, self.n_rows = [name for name in files.names if name not in self.index_names], files.n_rows
+
+    def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
+        names = [request.name for request in requests]
+        return (part.select(names) for part in self._files.scan(list(dict.fromkeys(names))))
+
+    @contextmanager
+    def as_parquet(self, requests: Sequence[Request]) -> Iterator[Path]:
+        yield self.path
+
+
+class ArrowSource(Source):
+    def __init__(self, path: Path, verbose: bool | str) -> None:
+        super().__init__(path, verbose)
+        with self._batches() as (self._schema, _):
+            require_distinct(self._schema.names, str(path))
+        index = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        self.index_names = [name for name in self._schema.names if name in index]
+        self.names = [name for name in self._schema.names if name not in index]
+
+    def dictionary_columns(self) -> list[str]:
+        return [field.name for field in self._schema if pa.types.is_dictionary(field.type)]
+
+    def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
+        names, size = [request.name for request in requests], max(1, PART_CELLS // len(requests))
+        with self._batches() as (_, batches):
+            for batch in batches:
+                for start in range(0, len(batch), size):
+                    yield pa.table(batch.select(names)[start : start + size])
+
+    @contextmanager
+    def _batches(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        try:
+            with pa.memory_map(str(self.path)) as file:
+                if file.read_at(len(ARROW_SIGNATURE), 0) == ARROW_SIGNATURE:
+                    reader = pa.ipc.open_file(file)
+                    yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+                else:
+                    reader = pa.ipc.open_stream(file)
+                    yield reader.schema, iter(reader)
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"cannot read {self.path} as Arrow: {error}") from error

@@ -1,0 +1,25 @@
+"""What the commands tell the user."""
+
+import sys
+from collections.abc import Sequence
+from shlex import quote
+
+from tqdm import tqdm
+
+
+def say(text: str) -> None:
+    """On standard error, above any progress bar."""
+    tqdm.write(f"gpuboost: {text}", sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object], most: int = 12) -> str:
+    return ", ".join(map(repr, items[:most])) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
+def option(name: str, value: str) -> str:
+    """As it is typed in a shell."""
+    return f"--{name}{'=' if value.startswith('-') else ' '}{quote(value)}"

@@ -1,0 +1,48 @@
+"""What a model file remembers about the table's columns, beyond the features' names and bins."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from gpuboost.cli.source import Roles
+from gpuboost.model import file
+
+OPTIONS = {
+    "y": "target",
+    "sample_weight": "weight",
+    "base_margin": "offset",
+    "qid": "query",
+    "event": "event",
+}
+
+
+class Columns(NamedTuple):
+    """A model that was saved from Python has neither."""
+
+    roles: Roles
+    dates: Collection[str] | None = None  # the features that held dates or times
+
+
+def given_roles(options: Namespace) -> dict[str, str]:
+    named = {role: getattr(options, option, None) for role, option in OPTIONS.items()}
+    return {role: name for role, name in named.items() if name is not None}
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+
+
+def save_with_columns(estimator: Any, columns: Columns, path: Path) -> None:
+    with file.replacing(path) as partial:
+        estimator.save(partial)
+        with file.reading(partial) as (document, arrays):
+            document["columns"] = columns._asdict()
+        file.write(partial, document, arrays)
+
+
+def saved_columns(path: Path) -> Columns:
+    with file.reading(path) as (document, _):
+        return Columns(**document.get("columns", {"roles": {}}))

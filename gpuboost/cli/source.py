@@ -1,0 +1,104 @@
+"""What the commands ask of an input file, whatever its format."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from gpuboost.data.parquet_files import require_columns
+from gpuboost.data.progress import progress_bar
+
+Roles = Mapping[str, str]  # the column for each per-row argument of a Dataset: y, sample_weight, ...
+
+PART_CELLS = 1 << 22
+
+
+class Kind(Enum):
+    """How a column of text is to be read. Formats that have types of their own keep those."""
+
+    FEATURE = auto()  # numbers or text, as its cells show
+    LABEL = auto()  # the same, but true and false stay text
+    CATEGORY = auto()  # integers if all its cells are, or else text
+    NUMBER = auto()
+    INTEGER_LEVEL = auto()  # anything but an integer is a level that training did not have
+    TEXT = auto()
+
+
+class Request(NamedTuple):
+    name: str
+    kind: Kind
+
+
+class Source(ABC):
+    names: list[str]  # of the columns, without a pandas index
+    index_names: Sequence[str] = ()
+    n_rows: int | None = None  # if it is known
+
+    def __init__(self, path: Path, verbose: bool | str) -> None:
+        self.path, self._verbose = path, verbose
+
+    @abstractmethod
+    def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
+        """The columns in that order, a bounded number of rows at a time."""
+
+    def place(self, row: int) -> str:
+        """Where the user finds a row."""
+        return f"row {row + 1:,}"
+
+    def require(self, names: Sequence[str]) -> None:
+        require_columns(names, [*self.names, *self.index_names], str(self.path))
+
+    def dictionary_columns(self) -> list[str]:
+        """Those that are categories by their type, which Parquet does not keep for numbers."""
+        return []
+
+    def parts(self, requests: Sequence[Request], activity: str) -> Iterator[pa.Table]:
+        self.require([request.name for request in requests])
+        parts, count = self._read(requests), 0
+        with self._progress(activity) as bar:
+            for part in filter(len, parts):
+                yield part
+                count += len(part)
+                bar.update(len(part))
+        if not count:
+            raise ValueError(f"{self.path} has no rows")
+
+    @contextmanager
+    def as_parquet(self, requests: Sequence[Request]) -> Iterator[Path]:
+        """Binning makes several passes over single columns, which only Parquet serves well."""
+        with TemporaryDirectory(prefix="gpuboost-") as folder:
+            parts, path = self.parts(requests, "Converting"), Path(folder, "table.parquet")
+            first = next(parts)
+            with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+                writer.write_table(first)
+                for part in parts:
+                    writer.write_table(part)
+            yield path
+
+    @contextmanager
+    def blamed(self, roles: Roles, first_row: int = 0) -> Iterator[None]:
+        """Rewords an error about a per-row argument in terms of this file's columns and lines."""
+        try:
+            yield
+        except ValueError as error:
+            if (text := with_column_name(str(error), roles)) == str(error):
+                raise
+            text = re.sub(r"\brow (\d+)", lambda found: self.place(first_row + int(found[1])), text, count=1)
+            raise ValueError(f"{self.path}: {text}") from error
+
+    def _progress(self, activity: str) -> Any:
+        return progress_bar(self._verbose, desc=activity, total=self.n_rows, unit=" rows", unit_scale=True)
+
+
+def with_column_name(message: str, roles: Roles) -> str:
+    """For a message that begins with the name of a per-row argument."""
+    argument, _, rest = message.partition(" ")
+    rest = re.sub(r"must not contain NaN, None or infinity", "must have no missing or infinite value", rest)
+    return f"column {roles[argument]!r} {rest}" if argument in roles else message
