@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from forests import random_codes, random_trees, walked_scores
 
+from forests import random_codes, random_trees, walked_scores
 from gpuboost.devices import backend_for
 from gpuboost_kernels.cpu import prediction as cpu_prediction
 from gpuboost_kernels.portable.layout import Bins, Forest

@@ -1,6 +1,7 @@
 """What a fitted estimator holds, and what can be done with it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
 from gpuboost.devices import backend_for
+from gpuboost.model.batches import Work
 from gpuboost.model.model import Model
+from gpuboost.model.row import RowProgram
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -23,11 +26,13 @@ class Fitted(BaseEstimator):
     device: str
     n_jobs: int | None
 
-    if TYPE_CHECKING:  # a classifier has the first two, and any other estimator the third
+    if TYPE_CHECKING:  # only a classifier has them
 
         def _labels_from(self, scores: Array) -> Array: ...
         def _probabilities_from(self, linked: Array) -> Array: ...
-        def _predictions_from(self, linked: Array) -> Array: ...
+
+    def _predictions_from(self, linked: Array) -> Array:
+        return linked
 
     def _adopt(
         self, model: Model, history: History, params: dict[str, Any], classes: np.ndarray | None, device: str
@@ -51,9 +56,49 @@ class Fitted(BaseEstimator):
         backend = self._backend()
         return _squeezed(self.model_.predict(table, backend, base_margin, raw))
 
+    def _predict_labels(self, table: Any, base_margin: Any) -> Array:
+        """Batch by batch, so that the scores of many classes are never held for all the rows."""
+        backend = self._backend()
+        return self.model_.predict(
+            table, backend, base_margin, True, lambda scores: self._labels_from(_squeezed(scores))
+        )
+
     def _stages(self, table: Any, base_margin: Any, raw: bool = False) -> Iterator[Array]:
         backend = self._backend()
         return (_squeezed(stage) for stage in self.model_.stages(table, backend, base_margin, raw))
+
+    def _row_work(self, backend: Backend, offsets: np.ndarray, raw: bool) -> Work:
+        return self.model_.predictor(backend, offsets, raw)
+
+    def _predict_row(self, row: Any, base_margin: Any, raw: bool) -> np.ndarray:
+        """What `_predict` gives for a table of that row."""
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
+        model = self.model_
+        idle = model.idle_row_programs[raw]
+        try:
+            program = idle.pop()
+        except IndexError:
+            program = RowProgram(model.encoding, model.loss.outputs, partial(self._row_work, raw=raw))
+        try:
+            model.require_offsets(base_margin)
+            return _squeezed(program(row, base_margin))
+        finally:
+            idle.append(program)
+
+    def predict_row(self, row: Any, *, base_margin: Any = None) -> Any:
+        """What `predict` gives for one row, at the lowest latency. It always runs on the CPU.
+
+        `row` maps column names to raw values, or lists the values in the order of training.
+        """
+        if _is_classifier(self):
+            return self._labels_from(self._predict_row(row, base_margin, raw=True))[0]
+        return self._predictions_from(self._predict_row(row, base_margin, raw=False))[0]
+
+    @available_if(_is_classifier)
+    def predict_proba_row(self, row: Any, *, base_margin: Any = None) -> np.ndarray:
+        """What `predict_proba` gives for one row, which is given as to `predict_row`."""
+        return self._probabilities_from(self._predict_row(row, base_margin, raw=False))[0]
 
     def predict_raw(self, X: Any, *, base_margin: Any = None) -> Array:
         """Scores before the link: (rows,), or (rows, outputs)."""

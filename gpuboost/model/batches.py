@@ -23,6 +23,10 @@ class Batch(NamedTuple):
         return Bins(self.codes, self.codes[:0])
 
 
+Work = Callable[[Batch], Array]  # gives an array on the backend, whose first axis is the batch's rows
+Finish = Callable[[Array], Array]  # condenses that array once it is where the table is, as into labels
+
+
 class Batches:
     """Checks the table at once, and encodes it as it is iterated. Use it inside `backend.active()`.
 
@@ -42,20 +46,19 @@ class Batches:
                 codes = self._encoding.apply(self._backend, block.rows[part], level_codes)
                 yield Batch(slice(first + part.start, first + part.stop), codes)
 
-    def gather(self, work: Callable[[Batch], Array]) -> Array:
-        """Joins the backend's arrays that `work` returns, whose first axis is the batch's rows."""
-        return self.joined((batch.rows, work(batch)) for batch in self)
+    def gather(self, work: Work, finish: Finish | None = None) -> Array:
+        return self.joined(((batch.rows, work(batch)) for batch in self), finish)
 
-    def joined(self, parts: Iterable[tuple[slice, Array]]) -> Array:
+    def joined(self, parts: Iterable[tuple[slice, Array]], finish: Finish | None = None) -> Array:
         """One array for all the rows: on the GPU if both the table and the backend are."""
-        on_gpu, result = self._blocks.on_gpu, None
+        result = None
         for rows, part in parts:
-            part = part if on_gpu else self._backend.to_host(part)
+            part = part if self._blocks.on_gpu else self._backend.to_host(part)
+            part = finish(part) if finish else part
             if len(part) == self.n_rows:
                 return part
             if result is None:
-                result = (self._backend.xp if on_gpu else np).empty(
-                    (self.n_rows, *part.shape[1:]), part.dtype
-                )
+                xp = np if isinstance(part, np.ndarray) else self._backend.xp
+                result = xp.empty((self.n_rows, *part.shape[1:]), part.dtype)
             result[rows] = part
         return result

@@ -1,7 +1,7 @@
 """A fitted model, and its predictions."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -14,10 +14,11 @@ from gpuboost.data.workers import spans
 from gpuboost.encoding import Encoding
 from gpuboost.losses.base import Loss, unscaled
 from gpuboost.losses.examples import Units, set_offsets
-from gpuboost.model.batches import Batch, Batches
+from gpuboost.model.batches import Batch, Batches, Finish, Work
+from gpuboost.model.row import RowProgram
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.steps import Array, Function, Launch, Steps
+from gpuboost_kernels.steps import Array, Launch, Steps
 
 SCORE_BYTES = 20  # a score, its offset and its prediction
 
@@ -45,20 +46,40 @@ class Model:
     def rounds(self) -> int:
         return len(self.trees) // self.trees_per_round
 
-    def predict(self, table: Any, backend: Backend, base_margin: Any = None, raw: bool = False) -> Array:
+    @cached_property
+    def idle_row_programs(self) -> dict[bool, list[RowProgram]]:
+        """By whether they give raw scores. A thread takes one out while it uses it."""
+        return {False: [], True: []}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out what is cached."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def predict(
+        self,
+        table: Any,
+        backend: Backend,
+        base_margin: Any = None,
+        raw: bool = False,
+        finish: Finish | None = None,
+    ) -> Array:
         """Float64 (rows, columns), on the GPU if both the table and the backend are."""
         with backend.active():
-            batches = Batches(self.encoding, table, backend, SCORE_BYTES * self.loss.outputs)
-            offsets = self.checked_offsets(base_margin, batches.n_rows, backend)
-            forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
+            batches, offsets = self._opened(table, backend, base_margin)
+            return batches.gather(self.predictor(backend, offsets, raw), finish)
 
-            def predictions(batch: Batch) -> Array:
-                scores = self.start_scores(backend, batch, offsets)
-                return self._linked(
-                    backend, backend.add_trees(batch.bins, forest, starts, scores), scores, raw
-                )
+    def predictor(self, backend: Backend, offsets: Array | None, raw: bool) -> Work:
+        forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
 
-            return batches.gather(predictions)
+        def predictions(batch: Batch) -> Array:
+            scores = self._offset_scores(backend, batch, offsets)
+            steps = (
+                add_start(backend, self.start, scores),
+                backend.add_trees(batch.bins, forest, starts, scores),
+            )
+            return self._linked(backend, steps, scores, raw)
+
+        return predictions
 
     def stages(
         self, table: Any, backend: Backend, base_margin: Any = None, raw: bool = False
@@ -68,8 +89,7 @@ class Model:
         The backend holds every row's codes and scores for as long as the iterator lives.
         """
         with backend.active():
-            batches = Batches(self.encoding, table, backend, SCORE_BYTES * self.loss.outputs)
-            offsets = self.checked_offsets(base_margin, batches.n_rows, backend)
+            batches, offsets = self._opened(table, backend, base_margin)
             forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
             running = [(batch, self.start_scores(backend, batch, offsets)) for batch in batches]
 
@@ -86,50 +106,62 @@ class Model:
 
     def leaves(self, table: Any, backend: Backend) -> Array:
         """Int32 (rows, trees): the place in each tree of the leaf that each row reaches."""
-        numbered = self.trees.with_values(self.trees.places.astype(np.float32)[:, None])
-        return self.by_tree(table, backend, numbered, lambda each: each.T.astype(np.int32, order="C"))
-
-    def by_tree(self, table: Any, backend: Backend, trees: Trees, work: Callable[[Array], Array]) -> Array:
-        """Gathers `work(values)` over batches, where `values` (trees, rows) are those of the rows' leaves."""
         with backend.active():
-            forest, starts = trees.on(backend), backend.to_device(trees.starts)
-
-            def on_batch(batch: Batch) -> Array:
-                values = backend.xp.zeros((len(trees), len(batch.codes)), np.float32)
-                backend.run(backend.add_trees(batch.bins, forest, starts, values))
-                return work(values)
-
-            return Batches(self.encoding, table, backend, 8 * len(trees)).gather(on_batch)
+            places = leaf_values(
+                self.trees.with_values(self.trees.places.astype(np.float32)[:, None]), backend
+            )
+            batches = Batches(self.encoding, table, backend, 8 * len(self.trees))
+            return batches.gather(lambda batch: places(batch).T.astype(np.int32, order="C"))
 
     def start_scores(self, backend: Backend, batch: Batch, offsets: Array | None) -> Array:
         """Float32 (outputs, rows), before any tree. `offsets` are those of the whole table."""
+        scores = self._offset_scores(backend, batch, offsets)
+        backend.run(add_start(backend, self.start, scores))
+        return scores
+
+    def _opened(self, table: Any, backend: Backend, base_margin: Any) -> tuple[Batches, Array | None]:
+        batches = Batches(self.encoding, table, backend, SCORE_BYTES * self.loss.outputs)
+        return batches, self.checked_offsets(base_margin, batches.n_rows, backend)
+
+    def _offset_scores(self, backend: Backend, batch: Batch, offsets: Array | None) -> Array:
         scores = backend.xp.zeros((self.loss.outputs, len(batch.codes)), np.float32)
         if offsets is not None:
             set_offsets(backend, offsets[batch.rows], self.units, scores)
-        scores += backend.to_device(self.start[:, None])
         return scores
 
     def _linked(self, backend: Backend, before: Steps, scores: Array, raw: bool) -> Array:
         """Runs the steps, and turns the scores that they leave into predictions."""
-        link, columns = self.link(raw)
+        link, columns = (unscaled, self.loss.outputs) if raw else self.loss.link()
         shifts, out = backend.to_device(self.shifts), backend.xp.empty((scores.shape[1], columns))
         backend.run(before, backend.map(link, len(out), scores, shifts, self.units.scale, out, cost=columns))
         return out
-
-    def link(self, raw: bool) -> tuple[Function, int]:
-        return (unscaled, self.loss.outputs) if raw else self.loss.link()
 
     @cached_property
     def shifts(self) -> np.ndarray:
         return self.units.shifts(self.loss.outputs)
 
-    def checked_offsets(self, base_margin: Any, rows: int, backend: Backend) -> Array | None:
-        """One number stands for every row and output."""
+    def require_offsets(self, base_margin: Any) -> None:
         if base_margin is None and self.needs_offsets:
             raise ValueError("the model was fitted with base_margin, so pass base_margin= (0 for no offset)")
+
+    def checked_offsets(self, base_margin: Any, rows: int, backend: Backend) -> Array | None:
+        """One number stands for every row and output."""
+        self.require_offsets(base_margin)
         if isinstance(base_margin, Real):
             base_margin = np.broadcast_to(float(base_margin), (rows, self.loss.outputs))
         return row_array(base_margin, "base_margin", rows, backend)
+
+
+def leaf_values(trees: Trees, backend: Backend) -> Callable[[Batch], Array]:
+    """Returns a function that gives, as (trees, rows), the scalar leaves that a batch's rows reach."""
+    forest, starts = trees.on(backend), backend.to_device(trees.starts)
+
+    def values_of(batch: Batch) -> Array:
+        values = backend.xp.empty((len(trees), len(batch.codes)), np.float32)
+        backend.run(backend.clear(values), backend.add_trees(batch.bins, forest, starts, values))
+        return values
+
+    return values_of
 
 
 def add_start(backend: Backend, start: np.ndarray, scores: Array) -> Launch:

@@ -1,12 +1,16 @@
 """How arrays, scalars and (named) tuples of them reach a kernel. Both devices use Numba's layout."""
 
-from collections.abc import Callable, Hashable, Iterator
+import struct
+import sys
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpuboost_kernels.steps import Array
+
+SCALARS = int, float, np.generic
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ def signature(value: Any) -> Hashable:
         return (type(value), *map(signature, value))
     if isinstance(value, Records):
         return value.dtype, value.storage.ndim - 1
-    if isinstance(value, int | float | np.generic):
+    if isinstance(value, SCALARS):
         return np.asarray(value).dtype, None
     return value.dtype, value.ndim
 
@@ -40,22 +44,34 @@ def numba_type(described: Any) -> Any:
     return from_dtype(dtype) if dimensions is None else types.Array(from_dtype(dtype), dimensions, "C")
 
 
-def flatten(value: Any, address: Callable[[Array], int]) -> Iterator[np.generic]:
-    """Numba passes an array as (meminfo, parent, size, itemsize, data, *shape, *strides)."""
-    if isinstance(value, tuple):
-        for item in value:
-            yield from flatten(item, address)
-    elif isinstance(value, int | float | np.generic):
-        yield np.asarray(value)[()]
-    else:
-        array, itemsize = value.storage if isinstance(value, Records) else value, value.dtype.itemsize
-        if not array.flags.c_contiguous:
-            raise ValueError("kernels take C-contiguous arrays only")
-        shape = array.shape[:-1] if isinstance(value, Records) else array.shape
-        head = 0, 0, array.nbytes // itemsize, itemsize, address(array)
-        yield from map(np.int64, (*head, *shape, *array.strides[: len(shape)]))
+def flatten(value: Any, address: Callable[[Array], int]) -> list[int | np.generic]:
+    """Numba passes an array as (meminfo, parent, size, itemsize, data, *shape, *strides).
+
+    A Python integer stands for an int64.
+    """
+    scalars: list[int | np.generic] = []
+    for item in value if isinstance(value, tuple) else (value,):
+        if type(item) is int:
+            scalars.append(item)
+        elif isinstance(item, tuple):
+            scalars += flatten(item, address)
+        elif isinstance(item, SCALARS):
+            scalars.append(np.asarray(item)[()])
+        else:
+            is_records, itemsize = isinstance(item, Records), item.dtype.itemsize
+            array = item.storage if is_records else item
+            if not array.flags.c_contiguous:
+                raise ValueError("kernels take C-contiguous arrays only")
+            scalars += 0, 0, array.nbytes // itemsize, itemsize, address(array)
+            scalars += array.shape[:-1] + array.strides[:-1] if is_records else array.shape + array.strides
+    return scalars
 
 
-def packed(scalars: Iterator[np.generic]) -> np.ndarray:
+def packed(scalars: list[int | np.generic]) -> np.ndarray:
     """Flattened arguments in memory, eight bytes each."""
-    return np.frombuffer(b"".join(scalar.tobytes().ljust(8, b"\0") for scalar in scalars), np.int64)
+    words = [each if isinstance(each, int) else _word(each) for each in scalars]
+    return np.frombuffer(struct.pack(f"{len(words)}q", *words), np.int64)
+
+
+def _word(scalar: np.generic) -> int:
+    return int.from_bytes(scalar.tobytes().ljust(8, b"\0"), sys.byteorder, signed=True)
