@@ -97,6 +97,7 @@ def test_device_arrays_come_back_for_device_arrays(cuda, monkeypatch):
     assert_same(fitted("median", cuda).predict(table).get(), fitted("median").predict(X))
 
 
+@pytest.mark.parametrize("cuda", ["emulator"], indirect=True)
 def test_no_device_memory_is_held_between_calls(cuda):
     estimator = fitted("encoded", cuda)
     gc.collect()
@@ -151,6 +152,15 @@ def test_a_row_follows_pairs_of_columns():
     assert [*map(estimator.predict_row, frame[:99].to_dict("records"))] == estimator.predict(
         frame[:99]
     ).tolist()
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3])
+def test_a_few_rows_are_predicted_as_in_a_batch(classes):
+    table = X.astype(np.float32)
+    estimator = GPUBoostClassifier(**SMALL, categorical_features=[1]).fit(table, classes_of(Y, classes))
+    for method in (estimator.predict, estimator.predict_proba, estimator.predict_raw):
+        for rows in (1, 9):
+            assert_same(method(table[:rows]), method(table)[:rows])
 
 
 def test_a_row_may_come_in_any_container():

@@ -17,6 +17,8 @@ from gpuboost.model.row import RowProgram
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
+FEW_ROWS = 16
+
 
 def _is_classifier(estimator: object) -> bool:
     return isinstance(estimator, ClassifierMixin)
@@ -38,7 +40,8 @@ class Fitted(BaseEstimator):
         self, model: Model, history: History, params: dict[str, Any], classes: np.ndarray | None, device: str
     ) -> None:
         for name in ("feature_names_in_", "classes_"):  # an earlier fit may have had them
-            vars(self).pop(name, None)
+            if name in vars(self):
+                delattr(self, name)
         self.model_, self.params_, self.device_, self._history = model, params, device, history
         self.n_estimators_, self.n_features_in_ = model.rounds, model.schema.n_features
         self.evals_result_ = history.values
@@ -54,13 +57,28 @@ class Fitted(BaseEstimator):
 
     def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
         backend = self._backend()
+        if self._is_quicker_by_row(table, backend, base_margin):
+            return np.concatenate([self._predict_row(row, None, raw) for row in table])
         return _squeezed(self.model_.predict(table, backend, base_margin, raw))
 
     def _predict_labels(self, table: Any, base_margin: Any) -> Array:
         """Batch by batch, so that the scores of many classes are never held for all the rows."""
         backend = self._backend()
+        if self._is_quicker_by_row(table, backend, base_margin):
+            return self._labels_from(self._predict(table, None, raw=True))
         return self.model_.predict(
             table, backend, base_margin, True, lambda scores: self._labels_from(_squeezed(scores))
+        )
+
+    def _is_quicker_by_row(self, table: Any, backend: Backend, base_margin: Any) -> bool:
+        """For a few rows of floats on the CPU, preparing a batch costs more than predicting it."""
+        return (
+            type(table) is np.ndarray
+            and table.dtype.kind == "f"
+            and table.shape[1:] == (self.n_features_in_,)
+            and 0 < len(table) <= FEW_ROWS
+            and backend.xp is np
+            and base_margin is None
         )
 
     def _stages(self, table: Any, base_margin: Any, raw: bool = False) -> Iterator[Array]:

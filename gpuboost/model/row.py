@@ -54,7 +54,7 @@ class RowProgram:
 
 
 class RowReader:
-    """Writes a row to `values`: its numbers, the level codes of its categories, and NaN for missing values."""
+    """Writes a row to `values`: numbers, the level codes of categories, and NaN for what is missing."""
 
     def __init__(self, schema: Schema) -> None:
         self.values = np.empty(schema.n_features)

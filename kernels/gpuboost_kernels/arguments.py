@@ -49,7 +49,7 @@ def flatten(value: Any, address: Callable[[Array], int]) -> list[int | np.generi
 
     A Python integer stands for an int64.
     """
-    scalars: list[int | np.generic] = []
+    scalars: list[Any] = []
     for item in value if isinstance(value, tuple) else (value,):
         if type(item) is int:
             scalars.append(item)
