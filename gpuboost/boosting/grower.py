@@ -8,6 +8,7 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable import layout, ordering, symmetric
 from gpuboost_kernels.portable.finishing import Shelf, write_trees
 from gpuboost_kernels.portable.layout import Bins, Growth, Search, Settings
+from gpuboost_kernels.portable.sparse import TOTAL_CELLS, SparseRows
 from gpuboost_kernels.portable.waves import begin_trees, place_children, wave_planner
 from gpuboost_kernels.steps import Array, Repeat, Steps
 
@@ -46,7 +47,8 @@ class Grower:
         splits, leafwise = settings.max_splits, shape.policy == "leafwise"
         # Nodes on the last level but one are never expanded: their children's sums are already known.
         expansions = min(1 + splits * (SPECULATION if leafwise else 1), 1 << min(settings.max_depth - 1, 30))
-        slot_size = int(shape.features["offset"][-1] + shape.features["width"][-1] + 1) // 2 * 2 * planes
+        cells = int(layout.cell_offsets(shape.features["width"])[-1])
+        slot_size = (cells + TOTAL_CELLS * isinstance(bins.rows, SparseRows)) * planes
         budget, together, speculation = backend.wave_limits(8 * slot_size * expansions, splits)
         self.together = -(-trees // -(-trees // together))
         affordable = budget // (8 * slot_size * self.together)
@@ -63,7 +65,7 @@ class Grower:
         def each(*size: int) -> tuple[int, ...]:
             return self.together, *size
 
-        candidates = -(-slot_size // planes // GAIN_RUN) * GAIN_RUN * 2 if shape.search.symmetric else 0
+        candidates = -(-cells // GAIN_RUN) * GAIN_RUN * 2 if shape.search.symmetric else 0
         self._level_gains = xp.empty(each(candidates))
         self._finalists = backend.records(
             each(symmetric.MOST_LANES if candidates else 0), layout.candidate_record(planes)
@@ -103,16 +105,16 @@ class Grower:
             trees = len(batch)
             steps += [
                 backend.team(begin_trees, trees, growth, exponents[first:], clock, first, sample.size > 0),
-                self._wave(batch, sample, 1),
+                self._wave(batch, sample if sample.size else None, 1),
                 self._later_waves(batch),
                 backend.team(write_trees, trees, growth, shelf, clock, first, self._shrinks),
             ]
         return steps
 
-    def _wave(self, statistics: Array, columns: Array, fresh_nodes: int) -> Steps:
+    def _wave(self, statistics: Array, columns: Array | None, fresh_nodes: int) -> Steps:
         backend, growth, trees = self.backend, self.growth, len(statistics)
         return [
-            backend.partition(growth, columns, trees) if columns.size else [],
+            [] if columns is None else backend.partition(growth, columns, trees),
             backend.team(place_children, trees, growth),
             self._find_splits(statistics, fresh_nodes),
             self._level_split(trees) if self.shape.search.symmetric else [],

@@ -8,6 +8,8 @@ import numpy as np
 from gpuboost.data.arrays import moved
 from gpuboost.data.binning import apply_edges, empty_bins
 from gpuboost.data.levels import match_levels
+from gpuboost.data.sparse_binning import ENTRY_BYTES, bin_sparse
+from gpuboost.data.sparse_tables import SparseTable, refuse_categories
 from gpuboost.data.streams import open_reader
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers, spans
@@ -25,7 +27,7 @@ BLOCK_ROWS = 1 << 21
 class Block(NamedTuple):
     """Some rows, on the backend."""
 
-    rows: Array  # uint8 (rows, row_bytes(features))
+    rows: Array  # as in `Bins`
     level_codes: Array  # int32 (wide categorical features, rows)
 
 
@@ -41,6 +43,8 @@ class Blocks:
     def __iter__(self) -> Iterator[tuple[int, Block]]:
         schema = self._schema
         bytes_per_row = row_bytes(schema.n_features) + 4 * len(schema.wide_categoricals)
+        if isinstance(self._table, SparseTable):
+            bytes_per_row = ENTRY_BYTES * (1 + self._table.source.nnz // self.n_rows)
         for rows in spans(0, self.n_rows, min(BLOCK_ROWS, max(1, BLOCK_BYTES // bytes_per_row))):
             with Workers(self._n_jobs) as workers:
                 block = encode(self._table.select(rows), schema, self._backend, workers)
@@ -55,6 +59,8 @@ def open_matching(X: Any, schema: "Schema", backend: Backend) -> Table:
             f"X has {table.n_features} features, but gpuboost is expecting {schema.n_features} "
             "features as input"
         )
+    if isinstance(table, SparseTable):
+        refuse_categories(schema.numberings)
     for feature, column in table.columns.items():
         if column.is_categorical and not schema.is_categorical[feature]:
             raise TypeError(
@@ -65,6 +71,9 @@ def open_matching(X: Any, schema: "Schema", backend: Backend) -> Table:
 
 
 def encode(table: Table, schema: "Schema", backend: Backend, workers: Workers) -> Block:
+    if isinstance(table, SparseTable):
+        rows = bin_sparse(table.rows(), schema.sparse_coding, backend)
+        return Block(rows, wide_level_codes(table, {}, schema, backend))
     numberings = schema.numberings
     matched = workers.map(
         lambda feature: match_levels(table, feature, numberings[feature]),

@@ -14,12 +14,16 @@ from gpuboost.data.blocks import encode, open_matching, wide_level_codes
 from gpuboost.data.levels import learn_levels
 from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
+from gpuboost.data.sparse_binning import take_rows
+from gpuboost.data.sparse_edges import learn_sparse_edges
+from gpuboost.data.sparse_tables import SparseTable, refuse_categories
 from gpuboost.data.streams import open_reader
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import CODES, Bins
 from gpuboost_kernels.portable.routing import MAX_FEATURES
+from gpuboost_kernels.portable.sparse import SparseRows
 from gpuboost_kernels.steps import Array
 
 if TYPE_CHECKING:
@@ -34,7 +38,7 @@ class Dataset:
 
     Parameters
     ----------
-    X : array, list of rows, or pandas, Polars or Arrow table
+    X : array, list of rows, SciPy sparse matrix, or pandas, Polars or Arrow table
         It is not kept. On a GPU, a device array is binned without passing through the host.
     y, sample_weight, base_margin, qid, event : arrays with a value for each row, optional
         `y` and `base_margin` may have several columns. Rows of weight 0 are dropped.
@@ -54,7 +58,7 @@ class Dataset:
     qid: Array | None
     event: Array | None
     schema: Schema
-    rows: Array  # uint8 (rows, row_bytes(features)), on the backend
+    rows: Array  # as in `Bins`, on the backend
     level_codes: Array  # int32 (len(schema.wide_categoricals), rows), on the backend
 
     def __init__(
@@ -157,6 +161,8 @@ class Dataset:
     @property
     def bins(self) -> Bins:
         """Both copies of the codes. Only training needs the column-major one, which may be made here."""
+        if isinstance(self.rows, SparseRows):
+            return Bins(self.rows, self.rows)
         if self._columns is None:
             with self.backend.active(), Workers(self._n_jobs) as workers:
                 self._columns = transposed(self.rows, self.schema.n_features, self.backend, workers)
@@ -175,7 +181,7 @@ class Dataset:
         picked, subset = _positions(rows, len(self), self.backend), copy.copy(self)
         with self.backend.active():
             index = self.backend.to_device(picked)
-            subset.rows, subset._columns = self.rows.take(index, axis=0), None
+            subset.rows, subset._columns = take_rows(self.rows, index, self.backend), None
             subset.level_codes = self.level_codes.take(index, axis=1)
             subset._select_row_arrays(picked)
         subset._source_rows = picked if self._source_rows is None else self._source_rows[picked]
@@ -189,6 +195,12 @@ class Dataset:
     def _learn(self, table: Table, categorical: set[int], max_bin: int, workers: Workers) -> None:
         if table.n_features > MAX_FEATURES:
             raise ValueError(f"X has {table.n_features} features, and the limit is {MAX_FEATURES}")
+        if isinstance(table, SparseTable):
+            refuse_categories(categorical)
+            edges = learn_sparse_edges(table.rows(), max_bin, self.backend, workers)
+            self.schema = Schema(None, max_bin, edges, [None] * table.n_features)
+            self.rows, self.level_codes = encode(table, self.schema, self.backend, workers)
+            return
         typed = {feature for feature, column in table.columns.items() if column.is_categorical}
         features = sorted(categorical | typed)
         learned = workers.map(lambda f: learn_levels(table, f), features, table.host_cells(len(features)))

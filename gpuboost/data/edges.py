@@ -60,17 +60,22 @@ def mend_edges(quantiles: Quantiles, unsampled: np.ndarray, max_bin: int) -> lis
     for feature in np.flatnonzero((unsampled != VACANT).any(axis=1)).tolist():
         sampled = quantiles.values[feature, 1 : quantiles.counts[feature] + 1].astype(np.float64)
         values = np.union1d(sampled, unsampled[feature][unsampled[feature] != VACANT].view(np.float64))
-        if len(values) <= max_bin:
-            quantiles.edges[feature] = midpoints(values[:-1], values[1:])
-        elif len(sampled) <= min(FEW_VALUES, (max_bin - 1) // 2):
-            # Too many values to keep, and which of them were recorded depends on timing. The column is
-            # nearly all the few sampled values, so each is fenced off from whatever lies beside it.
-            fences = np.union1d(np.nextafter(sampled, -np.inf), sampled)
-            quantiles.edges[feature] = fences[fences < np.inf] + 0.0
-        else:
-            continue
-        changed.append(feature)
+        if (mended := mended_edges(sampled, values, max_bin)) is not None:
+            quantiles.edges[feature] = mended
+            changed.append(feature)
     return changed
+
+
+def mended_edges(sampled: np.ndarray, values: np.ndarray, max_bin: int) -> np.ndarray | None:
+    """The edges of a column whose `sampled` values each had a bin, or None if those bins should stay."""
+    if len(values) <= max_bin:
+        return midpoints(values[:-1], values[1:])
+    if len(sampled) > min(FEW_VALUES, (max_bin - 1) // 2):
+        return None
+    # Too many values to keep, and which of them were recorded depends on timing. The column is
+    # nearly all the few sampled values, so each is fenced off from whatever lies beside it.
+    fences = np.union1d(np.nextafter(sampled.astype(np.float64), -np.inf), sampled)
+    return fences[fences < np.inf] + 0.0
 
 
 def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:

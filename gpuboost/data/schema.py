@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.data.binning import level_edges, search_tables
 from gpuboost.data.blocks import Blocks
 from gpuboost.data.levels import number_levels
+from gpuboost.data.sparse_binning import SparseCoding
 from gpuboost.data.values import Level
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import CODES
@@ -57,6 +58,10 @@ class Schema:
         if precision not in self._thresholds:
             self._thresholds[precision] = search_tables(self._code_edges, precision)
         return self._thresholds[precision]
+
+    @cached_property
+    def sparse_coding(self) -> SparseCoding:
+        return SparseCoding.of(self.edges, self.widths)
 
     def blocks(self, X: Any, backend: Backend, n_jobs: int | None = None) -> Blocks:
         """Checks X at once, and bins it as the result is iterated. Use both inside `backend.active()`."""

@@ -86,7 +86,10 @@ def open_table(X: Any, backend: Backend, wanted: list[str] | None = None) -> Tab
         return X
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(X):
-        raise TypeError("X is a sparse matrix, and sparse input is not supported: pass X.toarray()")
+        from gpuboost.data.sparse_tables import SparseTable
+
+        _check_shape(X.shape)
+        return SparseTable.of(X)
     if pandas is not None and isinstance(X, pandas.DataFrame):
         return _from_pandas(X, wanted)
     if hasattr(type(X), "columns"):

@@ -14,9 +14,11 @@ from gpuboost_kernels.arguments import Records
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
+from gpuboost_kernels.portable.sparse import Entries, SparseRows, add_trees_to_row, zero_bin_completer
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
 
 Program = Callable[[int], None]  # runs its steps that many times
+Stage = Callable[[Array, int], Steps]  # `find_splits` or a part of it (see `Backend.splitter`)
 Size = int | tuple[int, int]
 
 
@@ -116,21 +118,48 @@ class Backend(ABC):
     def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
         """Sends the rows of each node of the wave to the two ends of its range in the other buffer."""
 
-    @abstractmethod
-    def splitter(self, search: Search, growth: Growth, bins: Bins) -> Callable[[Array, int], Steps]:
+    def splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
         """Returns `find_splits(statistics, nodes)`, which owns any scratch memory that it needs.
 
         Its steps build or derive the histograms of the fresh nodes, of which there are at most
         `nodes`, and report their candidate splits. `statistics` is float32 (trees, rows, planes).
         """
+        if not isinstance(bins.rows, SparseRows):
+            return self._dense_splitter(search, growth, bins)
+        entries, run = bins.rows.entries, self.run_length
+        build, scan = self._sparse_builder(search, growth, entries), self._scanner(search, growth)
+        complete, runs = zero_bin_completer(search.planes, run), -(-len(entries.zero_codes) // run)
+        cost = growth.histograms.shape[2] // runs
+        return lambda statistics, nodes: [
+            build(statistics, nodes),
+            self.map(complete, (runs, len(statistics)), growth, entries, cost=cost),
+            scan(statistics, nodes),
+        ]
 
     @abstractmethod
+    def _dense_splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage: ...
+
+    @abstractmethod
+    def _sparse_builder(self, search: Search, growth: Growth, entries: Entries) -> Stage:
+        """Sums the built nodes' stored cells into their slots, and their totals into the next cell."""
+
+    @abstractmethod
+    def _scanner(self, search: Search, growth: Growth) -> Stage:
+        """With the built nodes' histograms in their slots, derives the others and finds the candidates."""
+
     def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         """Adds, in order, the trees that begin at `starts` to `scores` (outputs, rows).
 
         Each tree takes the next `forest.values.shape[1]` outputs, and then they start over.
         `bins.columns` may be empty.
         """
+        if not isinstance(bins.rows, SparseRows):
+            return self._add_dense_trees(bins, forest, starts, scores)
+        args = bins.rows.entries, forest, starts, scores
+        return self.map(add_trees_to_row, len(bins.rows), *args, cost=8 * len(starts))
+
+    @abstractmethod
+    def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps: ...
 
     @abstractmethod
     def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:

@@ -1,18 +1,26 @@
 """The backend primitives, as launches of CPU kernels."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
-from gpuboost_kernels.cpu import histogram, lifting, partition, prediction, shapley, splitting
+from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
+from gpuboost_kernels.cpu import (
+    histogram,
+    lifting,
+    partition,
+    prediction,
+    shapley,
+    sparse_histogram,
+    splitting,
+)
 from gpuboost_kernels.cpu.binning import binning_kernel
 from gpuboost_kernels.cpu.program import NativeProgram
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
+from gpuboost_kernels.portable.sparse import Entries, code_reader
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
 ITEMS_PER_TASK = 4096  # less work than this is not worth handing to another thread
@@ -75,33 +83,51 @@ class CpuBackend(Backend):
         return -(-features // histogram.BLOCK_FEATURES)
 
     def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
-        parts = -(-self.tasks(trees * columns.shape[1])[0] // trees)
-        return Launch(partition.partition, (trees * parts,), (growth, columns, trees))
+        (code, table), parts = code_reader(columns), -(-self.tasks(trees * growth.rows.shape[2])[0] // trees)
+        return Launch(partition.partition_kernel(code), (trees * parts,), (growth, table, trees))
 
-    def splitter(self, search: Search, growth: Growth, bins: Bins) -> Callable[[Array, int], Steps]:
-        (most_trees, _, blocks), tasks = growth.candidates.storage.shape[:3], self.tasks(1 << 40)[0]
-        block_size = min(histogram.BLOCK_FEATURES * CODES * search.planes, growth.histograms.shape[2])
-        pieces = tasks // (most_trees * blocks)
-        partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, block_size), np.int64)
-        private = np.empty((self.threads, 2, block_size), np.int64)
+    def _dense_splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+        (most_trees, _, blocks), private = growth.candidates.storage.shape[:3], self._private(search, growth)
+        pieces = self.tasks(1 << 40)[0] // (most_trees * blocks)
+        partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, private.shape[2]), np.int64)
 
         def find_splits(statistics: Array, nodes: int) -> Steps:
             trees = len(statistics)
-            args = growth, histogram.Source(bins.rows, statistics), partials[:trees]
-            parts = min(-(-2 * tasks // trees), -(-nodes // 2) * blocks) if self.threads > 1 else 1
+            summands = histogram.Source(bins.rows, statistics), partials[:trees]
+            summing = Launch(histogram.piece_summer(search), (trees * blocks * pieces,), (growth, *summands))
             return [
-                Launch(histogram.piece_summer(search), (trees * blocks * pieces,), args)
-                if pieces > 1
-                else [],
-                Launch(splitting.split_finder(search), (trees * parts,), (*args, private)),
+                summing if pieces > 1 else [],
+                self._find(search, growth, trees, nodes, private, summands),
             ]
 
         return find_splits
 
+    def _sparse_builder(self, search: Search, growth: Growth, entries: Entries) -> Stage:
+        spares = sparse_histogram.spare_histograms(self.threads, growth)
+        return lambda statistics, _: sparse_histogram.building_steps(
+            self, search, growth, entries, statistics, spares
+        )
+
+    def _scanner(self, search: Search, growth: Growth) -> Stage:
+        private = self._private(search, growth)
+        return lambda statistics, nodes: self._find(search, growth, len(statistics), nodes, private, ())
+
+    def _private(self, search: Search, growth: Growth) -> Array:
+        block_size = min(histogram.BLOCK_FEATURES * CODES * search.planes, growth.histograms.shape[2])
+        return np.empty((self.threads, 2, block_size), np.int64)
+
+    def _find(
+        self, search: Search, growth: Growth, trees: int, nodes: int, private: Array, summands: tuple
+    ) -> Launch:
+        items, tasks = -(-nodes // 2) * growth.candidates.storage.shape[2], self.tasks(1 << 40)[0]
+        parts = min(-(-2 * tasks // trees), items) if self.threads > 1 else 1
+        kernel = splitting.split_finder(search, bool(summands))
+        return Launch(kernel, (trees * parts,), (growth, trees, private, summands))
+
     def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
         return shapley.credit_launch(self, walks, tiles, depth, interactions)
 
-    def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
+    def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         return prediction.tree_steps(self, bins, forest, starts, scores)
 
     def _is_native(self, step: Step) -> bool:

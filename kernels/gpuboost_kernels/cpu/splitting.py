@@ -13,13 +13,35 @@ from gpuboost_kernels.steps import Array, Function
 
 
 @cache
-def split_finder(search: Search) -> Function:
+def split_finder(search: Search, builds: bool) -> Function:
+    """Unless it `builds` them, the histograms of the built nodes are already in their slots."""
     planes, symmetric = search.planes, search.symmetric
     sum_rows, scan_feature = row_summer(search), feature_scanner(search)
 
-    def find_splits(task: Task, growth: Growth, source: Source, partials: Array, private: Array) -> None:
-        """`private` is (workers, 2, cells * planes): it holds the histograms that no later step needs."""
-        trees, blocks, most, _ = partials.shape
+    def build(
+        own: Array,
+        growth: Growth,
+        block: Block,
+        at: int,
+        place: int,
+        part: int,
+        source: Source,
+        partials: Array,
+    ) -> None:
+        tree = growth.trees[at]
+        first, pieces = pieces_of(growth.offsets[at], tree.size - tree.fresh, place, partials.shape[2])
+        if pieces:
+            _add_up(own, partials[at, part, first : first + pieces])
+        else:
+            node = growth.nodes[at, tree.fresh + place]
+            sum_rows(own, growth, source, block, at, node, node.begin, node.begin + node.count)
+
+    def find_splits(task: Task, growth: Growth, trees: int, private: Array, summands: tuple) -> None:
+        """`private` is (workers, 2, cells * planes): it holds the histograms that no later step needs.
+
+        `summands` are the last arguments of `build`.
+        """
+        blocks = growth.candidates.shape[2]
         at, part = divmod(task.number, task.total // trees)
         tree, nodes, settings = growth.trees[at], growth.nodes[at], growth.settings
         fresh = tree.size - tree.fresh
@@ -35,18 +57,16 @@ def split_finder(search: Search) -> Function:
                 has_future = node.searched and node.depth + 1 < settings.max_depth
                 kept = symmetric or (has_future and node.slot < settings.stored_slots)
                 stored = growth.histograms[at, node.slot, low:high]
-                own = stored if kept else private[task.worker, turn, : high - low]
-                first, pieces = pieces_of(growth.offsets[at], fresh, place, most)
+                in_slot = kept or (node.built and not builds)
+                own = stored if in_slot else private[task.worker, turn, : high - low]
                 if node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
                     for cell in range(high - low):
                         own[cell] -= sibling[cell]
                 elif node.derived:
                     for cell in range(high - low):
                         own[cell] = stored[cell] - sibling[cell]
-                elif pieces:
-                    _add_up(own, partials[at, number, first : first + pieces])
-                else:
-                    sum_rows(own, growth, source, block, at, node, node.begin, node.begin + node.count)
+                elif builds:
+                    build(own, growth, block, at, place, number, *summands)
                 sibling = own
                 if node.searched:
                     scan_block(own, growth, block, at, place, number)

@@ -1,17 +1,18 @@
 """The backend primitives, as launches of CUDA kernels."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from gpuboost_kernels.backend import Backend, Program, Size, as_pair, blocks_for
+from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
 from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan, shapley
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
+from gpuboost_kernels.cuda.sparse_histogram import sparse_histogram_kernel
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
+from gpuboost_kernels.portable.sparse import Entries, code_reader
 from gpuboost_kernels.steps import Array, Function, Launch, Steps
 
 THREADS = 256
@@ -87,21 +88,19 @@ class CudaBackend(Backend):
         return blocks_for(features, scan.WARPS, MOST_FEATURE_BLOCKS)
 
     def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
-        grid = self.grid(
-            columns.shape[1] + growth.wave.shape[1] * self.tile_rows, trees, THREADS * partition.LANE_ROWS
-        )
-        return Launch(partition.partition, grid, (growth, columns), THREADS)
+        (code, table), rows = code_reader(columns), growth.rows.shape[2]
+        grid = self.grid(rows + growth.wave.shape[1] * self.tile_rows, trees, THREADS * partition.LANE_ROWS)
+        return Launch(partition.partition_kernel(code), grid, (growth, table), THREADS)
 
-    def splitter(self, search: Search, growth: Growth, bins: Bins) -> Callable[[Array, int], Steps]:
-        words, blocks = bins.rows.view(np.uint64), growth.candidates.storage.shape[2]
+    def _dense_splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+        words, scan_slots = bins.rows.view(np.uint64), self._scanner(search, growth)
         groups, multiprocessors = -(-len(bins.columns) // histogram.GROUP), self.device.multiprocessors
 
         def find_splits(statistics: Array, nodes: int) -> Steps:
-            trees, layers = len(statistics), len(statistics) * search.planes // 2
-            stripes = self.grid(growth.histograms.shape[2], -(-nodes // 2) * trees, 4 * THREADS)[0]
+            layers = len(statistics) * search.planes // 2
             shares = max(1, 2 * multiprocessors // (groups * layers))  # two blocks fit on each
             return [
-                Launch(histogram.clear_histograms, (stripes, nodes, trees), (growth,), THREADS),
+                self._clear_histograms(growth, len(statistics), nodes),
                 Launch(
                     histogram.histogram_kernel(search),
                     (groups, shares, layers),
@@ -109,15 +108,36 @@ class CudaBackend(Backend):
                     histogram.THREADS,
                     histogram.SHARED_BYTES,
                 ),
-                Launch(scan.scan_kernel(search), (blocks, nodes, trees), (growth,), 32 * scan.WARPS),
+                scan_slots(statistics, nodes),
             ]
 
         return find_splits
 
+    def _sparse_builder(self, search: Search, growth: Growth, entries: Entries) -> Stage:
+        def build(statistics: Array, nodes: int) -> Steps:
+            trees, rows, planes = statistics.shape
+            grid = self.grid(rows, trees * planes // 2, THREADS // 32)
+            return [
+                self._clear_histograms(growth, trees, nodes),
+                Launch(sparse_histogram_kernel(search), grid, (growth, entries, statistics), THREADS),
+            ]
+
+        return build
+
+    def _clear_histograms(self, growth: Growth, trees: int, nodes: int) -> Launch:
+        stripes = self.grid(growth.histograms.shape[2], -(-nodes // 2) * trees, 4 * THREADS)[0]
+        return Launch(histogram.clear_histograms, (stripes, nodes, trees), (growth,), THREADS)
+
+    def _scanner(self, search: Search, growth: Growth) -> Stage:
+        kernel, blocks = scan.scan_kernel(search), growth.candidates.storage.shape[2]
+        return lambda statistics, nodes: Launch(
+            kernel, (blocks, nodes, len(statistics)), (growth,), 32 * scan.WARPS
+        )
+
     def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
         return shapley.credit_launch(self, walks, tiles, depth, interactions)
 
-    def add_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
+    def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         return prediction.tree_steps(self, bins, forest, starts, scores)
 
     def _record_native(self, steps: list[Any], replayed: bool) -> Program:

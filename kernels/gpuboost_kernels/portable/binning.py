@@ -87,7 +87,7 @@ def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
         1 2 | 3 | 5 5 5 5 5 5 | 8 9
     """
     sample, sizes = samples[team.number], cuts.sizes[team.number]
-    count = _count_up_to(sample, 0, len(sample), np.inf, True)  # NaN sorts last
+    count = count_up_to(sample, 0, len(sample), np.inf, True)  # NaN sorts last
     too_small, enough, failed = max_bin - 1, 3 * count + max_bin, 0
     stride = 1  # the first lane starts with the least budget, which settles a column of few values
     while True:
@@ -120,7 +120,7 @@ def _fill_bins(sample: Array, count: int, max_bin: int, budget: int, bounds: Arr
         end = min(start + share + (bins < remainder), count)
         if end < count and sample[end] == sample[end - 1]:
             alone = sample[start] == sample[end]
-            end = _count_up_to(sample, start, count if alone else end, sample[end], alone)
+            end = count_up_to(sample, start, count if alone else end, sample[end], alone)
         bins += 1
         if recording:
             bounds[0, bins], bounds[1, bins] = sample[start], sample[end - 1]
@@ -128,7 +128,7 @@ def _fill_bins(sample: Array, count: int, max_bin: int, budget: int, bounds: Arr
     return bins + (start < count)
 
 
-def _count_up_to(sample: Array, low: int, high: int, value: Scalar, inclusive: bool) -> int:
+def count_up_to(sample: Array, low: int, high: int, value: Scalar, inclusive: bool) -> int:
     while low < high:
         middle = (low + high) >> 1
         if sample[middle] < value or (inclusive and sample[middle] == value):

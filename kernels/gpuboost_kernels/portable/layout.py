@@ -17,7 +17,7 @@ def record(**fields: object) -> np.dtype:
 
 
 class Bins(NamedTuple):
-    """A table as one uint8 code per cell, stored both ways."""
+    """A table as one uint8 code per cell, stored both ways; or as one `sparse.SparseRows` in both places."""
 
     rows: Array  # (rows, row_bytes(features)), padded with zeros: for histograms and tree walks
     columns: Array  # (features, rows): for the partition
@@ -27,6 +27,14 @@ def row_bytes(features: int) -> int:
     """Rows are read eight codes at a time, and long ones in whole 32-byte sectors."""
     unit = 32 if features > 64 else 8
     return -(-features // unit) * unit
+
+
+def cell_offsets(widths: np.ndarray) -> np.ndarray:
+    """Where each feature's cells begin in a histogram, and where the last one's end.
+
+    Offsets are even, so that pairs of cells share a memory sector.
+    """
+    return np.append(0, np.cumsum((widths + 1) // 2 * 2))
 
 
 class Forest(NamedTuple):

@@ -1,0 +1,71 @@
+"""Turns a sparse table into codes, and picks rows from codes of either kind."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.data.binning import empty_bins
+from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable import sparse
+from gpuboost_kernels.portable.layout import cell_offsets
+from gpuboost_kernels.portable.sparse import ENTRIES_PER_FILTER_WORD, Edges, Entries, SparseRows
+from gpuboost_kernels.steps import Array
+
+DENSE_SHARE = 0.1  # a table that stores this share of its cells gets dense bins
+ENTRY_BYTES = 32  # while it is binned: a copy of it, its cell, and its part of a filter
+
+
+class SparseCoding(NamedTuple):
+    """A schema's edges as `bin_row` searches them, and the fields of `Entries` that follow from them."""
+
+    edges: Edges
+    offsets: np.ndarray
+    zero_codes: np.ndarray
+
+    @classmethod
+    def of(cls, edges: Sequence[np.ndarray], widths: np.ndarray) -> "SparseCoding":
+        joined, starts = np.concatenate(edges), np.cumsum([0, *map(len, edges)])
+        negatives = np.diff(np.append(0, np.cumsum(joined < 0))[starts])
+        offsets, zero_codes = cell_offsets(widths).astype(np.uint32), (1 + negatives).astype(np.uint8)
+        return cls(Edges(joined, starts), offsets, zero_codes)
+
+
+def bin_sparse(matrix: Any, coding: SparseCoding, backend: Backend) -> Array:
+    """The codes of a CSR matrix, as `Bins.rows`."""
+    (rows, features), per_row = matrix.shape, matrix.nnz // matrix.shape[0] + 1
+    entries = Entries(
+        backend.to_device(matrix.indptr.astype(np.int64)),
+        backend.to_device(matrix.indices.astype(np.uint32)),
+        backend.xp.zeros((-(-per_row // ENTRIES_PER_FILTER_WORD), rows), np.uint32),
+        backend.to_device(coding.offsets),
+        backend.to_device(coding.zero_codes),
+    )
+    values, edges = backend.to_device(matrix.data), Edges(*map(backend.to_device, coding.edges))
+    backend.run(backend.map(sparse.bin_row, rows, values, edges, entries, cost=4 * per_row))
+    codes = SparseRows(entries)
+    return dense_rows(codes, backend) if matrix.nnz >= DENSE_SHARE * rows * features else codes
+
+
+def dense_rows(codes: Array, backend: Backend) -> Array:
+    """Any `Bins.rows`, with a byte for each cell."""
+    if not isinstance(codes, SparseRows):
+        return codes
+    entries, features = codes.entries, len(codes.entries.zero_codes)
+    rows = empty_bins(len(codes), features, backend, by_column=False).rows
+    rows[:, :features] = entries.zero_codes
+    backend.run(backend.map(sparse.spread_row, len(rows), entries, rows, cost=len(entries.filters)))
+    return rows
+
+
+def take_rows(codes: Array, picked: Array, backend: Backend) -> Array:
+    """Some rows of any `Bins.rows`."""
+    if not isinstance(codes, SparseRows):
+        return codes.take(picked, axis=0)
+    xp, source = backend.xp, codes.entries
+    starts = xp.zeros(len(picked) + 1, np.int64)
+    starts[1:] = xp.cumsum(xp.diff(source.starts)[picked])
+    cells, filters = xp.empty(int(starts[-1]), np.uint32), source.filters.take(picked, axis=1)
+    target = source._replace(starts=starts, cells=cells, filters=filters)
+    backend.run(backend.map(sparse.copy_row, len(picked), picked, source, target, cost=len(filters)))
+    return SparseRows(target)
