@@ -9,7 +9,7 @@ import gpuboost
 from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.devices import backend_for
 from gpuboost.losses.base import OBJECTIVES
-from gpuboost.losses.running_sums import running_sums, sum_before
+from gpuboost.losses.running_sums import running_sums
 from gpuboost.metrics import measure
 from loss_oracles import total_loss
 from problems import Problem, examples_at, problems, scores_for
@@ -267,14 +267,9 @@ def test_survival_scores_as_its_eval_set_does(objective):
     assert model.score(x, y, **columns) == model.evals_result_["validation_0"]["concordance"][-1] > 0.65
 
 
-def read(index, lane, values):
-    return values[lane, index]
-
-
 @pytest.mark.parametrize("count", [1, 31, 32, 33, 1024, 2100])
 def test_running_sums(count):
     values = np.random.default_rng(0).lognormal(sigma=30, size=(2, count))
-    table, steps = running_sums(CPU, read, count, 2, values)
+    sums, steps = running_sums(CPU, values)
     CPU.run(steps)
-    found = [sum_before(table, 1, count, end) for end in range(count + 1)]
-    np.testing.assert_allclose(found, np.append(0, values[1].cumsum()), rtol=1e-13)
+    np.testing.assert_allclose(sums[1], np.append(0, values[1].cumsum()), rtol=1e-13)

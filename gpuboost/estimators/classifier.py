@@ -13,7 +13,7 @@ from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
 from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of
-from gpuboost.estimators.regressor import numeric_targets
+from gpuboost.estimators.regressor import given_targets, numeric_targets, target_columns
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import floats
@@ -89,7 +89,7 @@ class GPUBoostClassifier(Classification, GradientBoosting):
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, np.ndarray]:
         """A `y` of several columns has a label in each, and `classes_` numbers the columns."""
-        labels = dataset.y.size // len(dataset)
+        labels = target_columns(dataset)
         if labels == 1:
             return super()._problem(params, dataset, backend, classes)
         if self.class_weight is not None:
@@ -107,9 +107,10 @@ class GPUBoostClassifier(Classification, GradientBoosting):
 
 
 def _labels(dataset: Dataset) -> Array:
-    if dataset.y.ndim == 2:
-        if dataset.y.shape[1] != 1:
-            raise ValueError(f"y must have one label per row, but its shape is {dataset.y.shape}")
+    labels = given_targets(dataset)
+    if labels.ndim == 2:
+        if labels.shape[1] != 1:
+            raise ValueError(f"y must have one label per row, but its shape is {labels.shape}")
         message = "A column-vector y was passed when a 1d array was expected"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
-    return dataset.y.reshape(-1)
+    return labels.reshape(-1)

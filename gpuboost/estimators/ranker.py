@@ -46,4 +46,4 @@ class GPUBoostRanker(NumericTargets):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any, base_margin: Any = None) -> float:
         """NDCG at 10, averaged over the queries."""
-        return self._measure("ndcg@10", X, base_margin, y=y, sample_weight=sample_weight, qid=qid)
+        return self._measure("ndcg@10", X, y=y, sample_weight=sample_weight, base_margin=base_margin, qid=qid)

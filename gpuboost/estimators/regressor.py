@@ -1,6 +1,7 @@
 """Regression, and what it shares with the other estimators whose targets are numbers."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,8 @@ from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
-from gpuboost.losses.examples import Examples, Units, on_host
+from gpuboost.losses.examples import on_host
 from gpuboost.losses.normal import Normal
-from gpuboost.metrics import measure
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -41,21 +41,8 @@ class NumericTargets(GradientBoosting):
         """(rows,), or (rows, columns) for several targets, several quantiles, or a mean and a variance."""
         return self._predictions_from(self._predict(X, base_margin))
 
-    def _measure(self, metric: str, table: Any, base_margin: Any, **columns: Any) -> float:
-        """The scores stand in as the offsets of a table with nothing in it."""
-        backend, loss, scores = (
-            self._backend(),
-            self.model_.loss,
-            self.predict_raw(table, base_margin=base_margin),
-        )
-        blank = np.zeros((len(scores), 1), np.float32)
-        dataset = Dataset(blank, base_margin=scores, **columns, device=backend.name, n_jobs=self.n_jobs)
-        with backend.active():
-            examples = Examples(
-                backend, dataset, numeric_targets(dataset, 1), dataset.sample_weight, 1, Units()
-            )
-            loss.check(examples)
-            return measure(metric, examples, loss)[metric]
+    def _measure(self, metric: str, table: Any, **columns: Any) -> float:
+        return copy(self).set_params(eval_metric=metric).evaluate(table, **columns)[metric]
 
 
 @estimator
@@ -75,7 +62,7 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, None]:
-        return self._numeric_problem("regression", params, dataset.y.size // len(dataset))
+        return self._numeric_problem("regression", params, target_columns(dataset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """The coefficient of determination; under the normal loss, that of the mean."""
@@ -84,8 +71,17 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
         return r2_score(y, means, sample_weight=sample_weight)
 
 
+def given_targets(dataset: Dataset) -> Array:
+    """`y`, which every dataset that reaches a loss has."""
+    return dataset.y
+
+
+def target_columns(dataset: Dataset) -> int:
+    return given_targets(dataset).size // len(dataset)
+
+
 def numeric_targets(dataset: Dataset, columns: int) -> Array:
-    targets = dataset.y.reshape(len(dataset), -1)
+    targets = given_targets(dataset).reshape(len(dataset), -1)
     if targets.shape[1] != columns:
         raise ValueError(f"y has {targets.shape[1]} columns where {columns} are expected")
     if targets.dtype.kind in "biuf":

@@ -51,4 +51,6 @@ class GPUBoostSurvival(NumericTargets):
         self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, base_margin: Any = None
     ) -> float:
         """Harrell's concordance."""
-        return self._measure("concordance", X, base_margin, y=y, sample_weight=sample_weight, event=event)
+        return self._measure(
+            "concordance", X, y=y, sample_weight=sample_weight, base_margin=base_margin, event=event
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.losses.base import Loss, PerRow, objective, stored_derivatives
 from gpuboost.losses.examples import Examples, Rows, weight_of
 from gpuboost.losses.log_loss import SMALLEST_HESSIAN
-from gpuboost.losses.running_sums import running_sums, sum_before
+from gpuboost.losses.running_sums import running_sums
 from gpuboost.losses.survival import SurvivalLoss, events_of, times_of
 from gpuboost_kernels.portable.maths import F, exp, larger, log
 from gpuboost_kernels.steps import Array, Scalar, Steps
@@ -32,49 +32,60 @@ def _timeline(examples: Examples) -> Timeline:
     return Timeline(order.astype(np.uint32), events_of(examples)[order].view(np.uint8), earlier, through)
 
 
-def _risk_from_last(index: int, lane: int, rows: Rows, timeline: Timeline) -> Scalar:
-    row = timeline.rows[len(timeline.rows) - 1 - index]
-    return np.float64(weight_of(rows, row)) * exp(rows.scores[0, row])
+class Risks(NamedTuple):
+    """Both run from the last place to the first."""
+
+    own: Array  # (1, rows): weight times exp(score)
+    sums: Array  # (1, rows + 1)
 
 
-def _at_risk(place: int, timeline: Timeline, risks: Array) -> Scalar:
-    """The total risk of the rows that last until this place's time."""
-    count = len(timeline.rows)
-    return sum_before(risks, 0, count, count - timeline.earlier[place])
-
-
-def _hazard_step(place: int, lane: int, rows: Rows, timeline: Timeline, risks: Array) -> Scalar:
-    """An event's weight over the total at risk; in lane 1, over its square."""
-    if not timeline.events[place]:
-        return 0.0
-    total = _at_risk(place, timeline, risks)
-    return weight_of(rows, timeline.rows[place]) / (total * total if lane else total)
-
-
-def _differentiate(place: int, rows: Rows, timeline: Timeline, hazards: Array, out: Array) -> None:
-    row, count, end = timeline.rows[place], len(timeline.rows), np.int64(timeline.through[place])
-    risk = np.float64(exp(rows.scores[0, row]))
-    expected = risk * sum_before(hazards, 0, count, end)
-    hessian = expected - weight_of(rows, row) * risk * risk * sum_before(hazards, 1, count, end)
-    out[row, 0], out[row, 1] = expected - timeline.events[place], larger(F(hessian), SMALLEST_HESSIAN)
-
-
-def _surprise(place: int, rows: Rows, timeline: Timeline, risks: Array, out: Array) -> None:
+def _write_risk(place: int, rows: Rows, timeline: Timeline, own: Array) -> None:
     row = timeline.rows[place]
-    out[row] = (
-        log(_at_risk(place, timeline, risks) / exp(rows.scores[0, row])) if timeline.events[place] else 0
-    )
+    own[0, len(timeline.rows) - 1 - place] = np.float64(weight_of(rows, row)) * exp(rows.scores[0, row])
+
+
+def _at_risk(place: int, timeline: Timeline, risks: Risks) -> Scalar:
+    """The total risk of the rows that last until this place's time."""
+    return risks.sums[0, len(timeline.rows) - timeline.earlier[place]]
+
+
+def _write_jumps(place: int, rows: Rows, timeline: Timeline, risks: Risks, jumps: Array) -> None:
+    """An event's weight over the total at risk, and over its square."""
+    share = 1.0 / _at_risk(place, timeline, risks)
+    jump = timeline.events[place] * share * weight_of(rows, timeline.rows[place])
+    jumps[0, place], jumps[1, place] = jump, jump * share
+
+
+def _differentiate(
+    place: int, rows: Rows, timeline: Timeline, risks: Risks, hazards: Array, out: Array
+) -> None:
+    row, end = timeline.rows[place], timeline.through[place]
+    weighted = risks.own[0, len(timeline.rows) - 1 - place]
+    risk = weighted / weight_of(rows, row)
+    expected = risk * hazards[0, end]
+    out[row, 0] = expected - timeline.events[place]
+    out[row, 1] = larger(F(expected - weighted * risk * hazards[1, end]), SMALLEST_HESSIAN)
+
+
+def _surprise(place: int, rows: Rows, timeline: Timeline, risks: Risks, out: Array) -> None:
+    row = timeline.rows[place]
+    risk = risks.own[0, len(timeline.rows) - 1 - place] / weight_of(rows, row)
+    out[row] = F(timeline.events[place]) * log(_at_risk(place, timeline, risks) / risk)
 
 
 def _stored_value(row: int, lane: int, rows: Rows, values: Array) -> Scalar:
     return values[row]
 
 
-def _risk_sets(examples: Examples) -> tuple[Timeline, Array, Steps]:
-    timeline = _timeline(examples)
-    return timeline, *running_sums(
-        examples.backend, _risk_from_last, examples.count, 1, examples.rows, timeline
+def _risk_sets(examples: Examples) -> tuple[Timeline, Risks, Steps]:
+    backend, timeline, own = (
+        examples.backend,
+        _timeline(examples),
+        examples.backend.xp.empty((1, examples.count)),
     )
+    sums, accumulate = running_sums(backend, own)
+    write = backend.map(_write_risk, examples.count, examples.rows, timeline, own)
+    return timeline, Risks(own, sums), [write, accumulate]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,15 +95,20 @@ class Cox(SurvivalLoss):
     def derivatives(self, examples: Examples) -> PerRow:
         backend, count, rows = examples.backend, examples.count, examples.rows
         timeline, risks, sum_risks = _risk_sets(examples)
-        hazards, sum_hazards = running_sums(backend, _hazard_step, count, 2, rows, timeline, risks)
-        out = backend.xp.empty((count, 2), F)
-        differentiate = backend.map(_differentiate, count, rows, timeline, hazards, out, cost=4)
-        return stored_derivatives(out, [sum_risks, sum_hazards, differentiate])
+        jumps, out = backend.xp.empty((2, count)), backend.xp.empty((count, 2), F)
+        hazards, sum_jumps = running_sums(backend, jumps)
+        steps = [
+            sum_risks,
+            backend.map(_write_jumps, count, rows, timeline, risks, jumps),
+            sum_jumps,
+            backend.map(_differentiate, count, rows, timeline, risks, hazards, out),
+        ]
+        return stored_derivatives(out, steps)
 
     def values(self, examples: Examples) -> PerRow:
         backend, out = examples.backend, examples.backend.xp.empty(examples.count, F)
         timeline, risks, sum_risks = _risk_sets(examples)
-        write = backend.map(_surprise, examples.count, examples.rows, timeline, risks, out, cost=4)
+        write = backend.map(_surprise, examples.count, examples.rows, timeline, risks, out)
         return PerRow(_stored_value, (out,), [sum_risks, write])
 
     def start(self, examples: Examples) -> np.ndarray:

@@ -1,54 +1,38 @@
 """Running sums of float64 values in a fixed order, for values too far apart to share an integer scale.
 
-Level 0 holds running sums within blocks of RADIX values, level 1 the same for the blocks' totals, and
-so on. The sum of the first n values then takes one entry for each digit of n.
+Blocks are totalled, the totals get running sums in the same way, and each block continues from its own.
 """
 
-from functools import cache
-from typing import Any
-
-import numpy as np
-
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.steps import Array, Function, Scalar, Steps
+from gpuboost_kernels.steps import Array, Steps
 
-DIGIT_BITS = 5
-RADIX = 1 << DIGIT_BITS
-
-
-def running_sums(backend: Backend, item: Function, count: int, lanes: int, *args: Any) -> tuple[Array, Steps]:
-    """A table for `sum_before`, and the steps that fill it from `item(index, lane, *args)`."""
-    sizes = [count >> shift for shift in range(0, count.bit_length(), DIGIT_BITS)]
-    table = backend.xp.empty((lanes, sum(sizes)), np.float64)
-    steps, first = [backend.map(_writer(item), (count, lanes), table, args)], 0
-    for size in sizes:
-        steps.append(backend.map(_accumulate, (-(-size // RADIX), lanes), table, first, size, cost=RADIX))
-        first += size
-    return table, steps
+BLOCK = 32
 
 
-def sum_before(table: Array, lane: int, count: int, end: Scalar) -> Scalar:
-    """The sum of the first `end` of the `count` values."""
-    total, first = 0.0, 0
-    while end:
-        if end & (RADIX - 1):
-            total += table[lane, first + end - 1]
-        first, count, end = first + count, count >> DIGIT_BITS, end >> DIGIT_BITS
-    return total
+def running_sums(backend: Backend, values: Array) -> tuple[Array, Steps]:
+    """For `values` (lanes, count): an array whose [lane, n] sums the first n, and the steps that fill it."""
+    xp, (lanes, count), blocks = backend.xp, values.shape, values.shape[1] // BLOCK
+    steps: Steps = []
+    if blocks:
+        totals = xp.empty((lanes, blocks))
+        bases, sum_totals = running_sums(backend, totals)
+        steps = [backend.map(_total, (blocks, lanes), values, totals, cost=BLOCK), sum_totals]
+    else:
+        bases = xp.zeros((lanes, 1))
+    sums = xp.empty((lanes, count + 1))
+    return sums, [steps, backend.map(_continue, (blocks + 1, lanes), values, bases, sums, cost=BLOCK)]
 
 
-@cache
-def _writer(item: Function) -> Function:
-    def write(index: int, lane: int, table: Array, args: Any) -> None:
-        table[lane, index] = item(index, lane, *args)
+def _total(block: int, lane: int, values: Array, totals: Array) -> None:
+    total = 0.0
+    for index in range(BLOCK):
+        total += values[lane, block * BLOCK + index]
+    totals[lane, block] = total
 
-    return write
 
-
-def _accumulate(block: int, lane: int, table: Array, first: int, size: int) -> None:
-    total, end = 0.0, (block + 1) * RADIX
-    for index in range(first + end - RADIX, first + min(end, size)):
-        total += table[lane, index]
-        table[lane, index] = total
-    if end <= size:
-        table[lane, first + size + block] = total
+def _continue(block: int, lane: int, values: Array, bases: Array, sums: Array) -> None:
+    first, total = block * BLOCK, bases[lane, block]
+    sums[lane, first] = total
+    for index in range(min(BLOCK - 1, values.shape[1] - first)):
+        total += values[lane, first + index]
+        sums[lane, first + index + 1] = total
