@@ -244,6 +244,18 @@ def test_an_interrupted_prediction_leaves_the_old_file(run, monkeypatch, number)
     assert sorted(os.listdir()) == ["m.gpb", "p.csv", "t.parquet"]
 
 
+def test_a_model_of_several_targets_predicts_but_is_not_evaluated(run):
+    write()
+    GPUBoostRegressor(**SAME).fit(FRAME, np.column_stack([SIGNAL, -SIGNAL])).save("m.gpb")
+    assert list(read(run("predict m.gpb t.csv").out)) == ["prediction_0", "prediction_1"]
+    assert "several targets" in run("evaluate m.gpb t.csv", code=1).err
+
+
+def test_a_target_of_lists_is_refused(run):
+    write("t.parquet", y=[[0, 1]] * 300)
+    assert "'y' must have one value a row" in run("train t.parquet --target y --out m.gpb", code=1).err
+
+
 def test_progress(run):
     write()
     assert not run(TRAIN, *QUICK).err

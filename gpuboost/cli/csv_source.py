@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +77,13 @@ class CsvSource(Source):
         """Line numbers, and the cells of those columns, trimmed and null where they are empty."""
         rows, header = self._file.rows(), self._file.header
         places = {name: place for place, name in enumerate(header)}
-        while part := list(islice(rows, max(FEWEST_ROWS, PART_CELLS // len(header)))):
-            lines, by_row = zip(*part, strict=True)
-            cells = pc.utf8_trim_whitespace(pa.array(list(chain.from_iterable(by_row)), pa.string()))
+        while True:
+            lines, flat = [], []  # keeping a list for each row would keep the garbage collector busy
+            for line, row in islice(rows, max(FEWEST_ROWS, PART_CELLS // len(header))):
+                lines.append(line)
+                flat.extend(row)
+            if not lines:
+                return
+            cells = pc.utf8_trim_whitespace(pa.array(flat, pa.string()))
             cells = pc.if_else(pc.is_in(cells, self._missing), None, cells)
             yield lines, [cells.take(np.arange(places[name], len(cells), len(header))) for name in names]

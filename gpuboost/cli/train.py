@@ -107,8 +107,12 @@ def _binned(
         {name: params[name] for name in ("device", "n_jobs", "verbose")} | others | binning
     )
     with source.as_parquet([*features, *role_requests(roles, label)]) as path, source.blamed(roles):
+        files = ParquetFiles(path)
+        for name in roles.values():
+            if pa.types.is_nested(kind := files.type_of(name)):
+                raise ValueError(f"{source.path}: column {name!r} must have one value a row, not a {kind}")
         dataset = Dataset.from_parquet(path, roles["y"], features=names, **settings)
-        return dataset, dict(zip(names, map(ParquetFiles(path).type_of, names), strict=True))
+        return dataset, dict(zip(names, map(files.type_of, names), strict=True))
 
 
 def _fit(estimator: Any, dataset: Dataset, eval_set: Any, source: Source, roles: Roles) -> None:
