@@ -15,6 +15,7 @@ from gpuboost.estimators.survival import GPUBoostSurvival
 from gpuboost.export.splits import ExportError
 from gpuboost.losses.custom import loss
 from gpuboost.model.file import ModelFileError
+from gpuboost.translation import translate_params
 
 __all__ = [
     "AdaBoostClassifier",
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "loss",
     "math",
+    "translate_params",
 ]
 
 

@@ -42,7 +42,7 @@ def cross_validate(
 
 
 def _folds(cv: Any, dataset: Dataset, groups: np.ndarray | None, classifier: bool) -> Any:
-    """Positions in the dataset. Splitters number the rows of X, of which weights of 0 may have dropped some."""
+    """Positions in the dataset, which lacks the rows of X that have a weight of 0."""
     sources = dataset.kept(np.arange(dataset.source_length))
     places = np.full(dataset.source_length, -1)
     places[sources] = np.arange(len(sources))

@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import scipy.sparse
 
 from binning_oracles import assert_same, codes_of, predicted_codes
 from gpuboost import devices
@@ -279,7 +278,6 @@ def test_a_device_array_does_not_visit_the_host(cuda, monkeypatch):
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "more than one column named 'a'"),
         (pl.DataFrame({"a": [object()]}), TypeError, "'a'"),
         (pl.LazyFrame({"a": [1]}), TypeError, "eager"),
-        (scipy.sparse.csr_array(np.eye(2)), TypeError, "sparse"),
     ],
 )
 def test_bad_tables(X, error, message):

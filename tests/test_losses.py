@@ -220,8 +220,8 @@ def test_queries_fit_as_if_grouped(objective, ids):
     assert_same_model(model, grouped)
     np.testing.assert_array_equal(model.predict(x)[order], grouped.predict(x[order]))
     assert model.score(x, y, qid=qid) > 0.8
-    with pytest.raises(ValueError, match="qid"):
-        model.fit(x, y)
+    with pytest.warns(UserWarning, match="no qid"):
+        assert_same_model(model.fit(x, y), grouped.fit(x, y, qid=np.zeros(len(y))))
 
 
 def long_queries():

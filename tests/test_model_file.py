@@ -75,7 +75,7 @@ def test_a_file_with_a_right_checksum_and_wrong_contents_is_refused_or_safe(devi
         pass
     rng, (x, _), refused = np.random.default_rng(0), mixed_table(40, levels=300), 0
     for _ in range(400):
-        name = rng.choice(list(arrays))
+        name = str(rng.choice(list(arrays)))
         array, changed = arrays[name].copy(), document
         if (kind := rng.integers(4)) == 0:
             changed = document | {

@@ -104,7 +104,7 @@ def _class_weights(row: int, tree: int, rows: Rows, weights: Array, out: Array) 
     return exponents_of(weight, weight)
 
 
-def _favourite(values: Array) -> int:
+def _favourite(values: Array) -> Scalar:
     """A leaf's class. The first wins a tie."""
     best = 0
     for label in range(1, len(values)):

@@ -4,6 +4,8 @@ Leaves are kept on a grid, so float32 sums of them are exact while scores stay b
 sum then depends only on the present trees, and a resumed fit continues as the first would have.
 """
 
+import weakref
+
 import numpy as np
 
 from gpuboost.boosting.gradient import GradientBoosting
@@ -28,7 +30,8 @@ class Dart(GradientBoosting):
         self._best: Trees | None = None
 
     def _round(self) -> Steps:
-        return [OnHost(self._drop), self._grow(), OnHost(self._restore)]
+        this = weakref.proxy(self)  # a reference cycle would hold device memory until the next collection
+        return [OnHost(lambda: this._drop()), self._grow(), OnHost(lambda: this._restore())]
 
     def resume(self, trees: Trees) -> None:
         self._parts = [trees]

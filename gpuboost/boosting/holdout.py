@@ -1,8 +1,9 @@
 """Early stopping without an eval set: on rows held out of training, with a refit on all rows if asked."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,37 +18,51 @@ REFIT_ROUNDS = 1.1  # more rows bear more rounds
 ROUNDS_WITHOUT_HOLDOUT = 100
 
 
-def train_with_holdout(
-    job: Job, groups: Any, stratify: bool, save: Callable[[Outcome, FilePath], None]
-) -> Outcome:
+class Holdout(NamedTuple):
+    groups: Any  # the user's, with a value for each row of X
+    stratified: bool  # the targets are classes
+    alternatives: Sequence[Mapping[str, Any]]  # changes to the parameters, tried too if rows are held out
+    owns_data: bool  # the dataset's bins may be let go
+
+
+def train_with_holdout(job: Job, holdout: Holdout, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     params, dataset = job.params, job.data.dataset
-    units = _units(dataset, groups, job)
+    units = _units(dataset, holdout.groups, job)
     if job.eval_sets or not params["early_stopping_rounds"]:
         return train(job, save)
-    classes = on_host(job.data.targets)[:, 0] if stratify and job.data.targets.shape[1] == 1 else None
-    held = held_out(
-        len(dataset),
-        params["validation_fraction"],
-        params["validation_split"],
-        params["random_state"],
-        units,
-        classes,
+    classes = (
+        on_host(job.data.targets)[:, 0] if holdout.stratified and job.data.targets.shape[1] == 1 else None
     )
+    share, split, seed = params["validation_fraction"], params["validation_split"], params["random_state"]
+    held = held_out(len(dataset), share, split, seed, units, classes)
     if not held.any():
-        rounds = min(params["n_estimators"], ROUNDS_WITHOUT_HOLDOUT)
-        return train(
-            replace(job, params={**params, "n_estimators": rounds, "early_stopping_rounds": None}), save
-        )
+        return train(_for_rounds(job, params, ROUNDS_WITHOUT_HOLDOUT), save)
+    dataset.release(rows_too=False)
     trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)])
     if not params["refit"]:
+        dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
-    model, history, _ = train(replace(trial, params={**params, "callbacks": None}), save)
+    changes = [{"callbacks": None} | dict(change) for change in ({}, *holdout.alternatives)]
+    model, history, best = min(
+        (train(replace(trial, params={**params, **each}), save) for each in changes), key=_loss
+    )
     del trial
-    rounds = min(params["n_estimators"], round(REFIT_ROUNDS * model.rounds))
     final = train(
-        replace(job, params={**params, "n_estimators": rounds, "early_stopping_rounds": None}), save
+        _for_rounds(job, {**best, "callbacks": params["callbacks"]}, round(REFIT_ROUNDS * model.rounds)), save
     )
     return final._replace(history=replace(history, records=final.history.records))
+
+
+def _loss(outcome: Outcome) -> float:
+    score = outcome.history.best_score
+    if score is None or math.isnan(score):
+        return math.inf
+    return -score if outcome.history.higher_is_better else score
+
+
+def _for_rounds(job: Job, params: Mapping[str, Any], rounds: int) -> Job:
+    rounds = max(1, min(rounds, params["n_estimators"]))
+    return replace(job, params={**params, "n_estimators": rounds, "early_stopping_rounds": None})
 
 
 def _units(dataset: Dataset, groups: Any, job: Job) -> np.ndarray | None:

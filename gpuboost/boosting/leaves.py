@@ -35,11 +35,11 @@ def tree_and_column(shelf: Shelf, output: int) -> tuple[int, int]:
     return (output, 0) if len(shelf.starts) > 1 else (0, output)
 
 
-def place_of(leaves: Leaves, row: int, output: int) -> int:
+def place_of(leaves: Leaves, row: int, output: int) -> Scalar:
     return np.int64(np.uint32(leaves.places[tree_and_column(leaves.shelf, output)[0], row]))
 
 
-def value_of(leaves: Leaves, row: int, output: int) -> Scalar:
+def value_of(leaves: Leaves, row: int, output: Scalar) -> Scalar:
     tree, column = tree_and_column(leaves.shelf, output)
     return leaves.shelf.forest.values[
         np.uint64(leaves.shelf.starts[tree] + place_of(leaves, row, output)), column

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuboost.boosting.journal import Journal
 from gpuboost.metrics.base import Measurement
@@ -15,6 +15,7 @@ class History:
     values: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # as Metrics, then by round
     best_round: int | None = None
     best_score: float | None = None
+    higher_is_better: bool = False
     records: dict[str, list[float]] = field(default_factory=dict)  # the method's own, by round
 
     def first(self, rounds: int) -> "History":
@@ -23,7 +24,7 @@ class History:
             group: {name: row[:rounds] for name, row in named.items()} for group, named in self.values.items()
         }
         records = {name: row[:rounds] for name, row in self.records.items()}
-        return History(values, self.best_round, self.best_score, records)
+        return replace(self, values=values, records=records)
 
 
 class Monitor:
@@ -78,6 +79,7 @@ class Monitor:
             or (score > best if measurement.higher_is_better else score < best)
         ):
             history.best_round, history.best_score = round_, score
+            history.higher_is_better = measurement.higher_is_better
         return history.best_round == round_
 
     def resume(self, earlier: History) -> None:

@@ -9,15 +9,14 @@ import numpy as np
 from gpuboost.boosting.constraints import directions, interaction_groups
 from gpuboost.boosting.grower import Shape
 from gpuboost.encoding import Encoding
-from gpuboost_kernels.portable.layout import FEATURE, Search, Settings
+from gpuboost_kernels.portable.layout import FEATURE, Search, Settings, cell_offsets
 
 MOST_LEAVES = 1 << 17
 
 
 def feature_table(widths: np.ndarray, is_set: np.ndarray) -> np.ndarray:
-    """Each feature's cells begin at an even offset, so that pairs of them share a memory sector."""
-    features, room = np.zeros(len(widths), FEATURE), (widths + 1) // 2 * 2
-    features["offset"], features["width"], features["is_set"] = np.cumsum(room) - room, widths, is_set
+    features = np.zeros(len(widths), FEATURE)
+    features["offset"], features["width"], features["is_set"] = cell_offsets(widths)[:-1], widths, is_set
     return features
 
 

@@ -16,14 +16,17 @@ from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators import defaults
 from gpuboost.estimators.base import Encoder, Estimator, Stoppable, estimator
 from gpuboost.estimators.classifier import Classification
+from gpuboost.estimators.inputs import warn_of_column
 from gpuboost.estimators.regressor import numeric_targets
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import on_host
 from gpuboost.losses.votes import BinaryVote, ClassVotes, MedianVote
-from gpuboost.model.median import weighted_medians
+from gpuboost.model.batches import Work
+from gpuboost.model.median import median_predictor, weighted_medians
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
+MOST_CLASSES = 1000  # each is a plane of every histogram
 LARGEST_LOG = 700.0  # exp of it is still a float64
 
 
@@ -34,10 +37,10 @@ class Reweighted(Estimator):
 
     def _resolved(
         self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-    ) -> dict[str, Any]:
+    ) -> list[dict[str, Any]]:
         if dataset.base_margin is not None:
             raise ValueError(f"{type(self).__name__} takes no base_margin")
-        return defaults.for_adaboost(given, dataset)
+        return [defaults.for_adaboost(given, dataset)]
 
     def _record(self, name: str) -> np.ndarray:
         check_is_fitted(self)
@@ -66,6 +69,8 @@ class AdaBoostClassifier(Classification, Reweighted, Stoppable):
     algorithm: str = "samme"
 
     def _loss(self, params: Mapping[str, Any], classes: int) -> Loss:
+        if classes > MOST_CLASSES:
+            raise ValueError(f"y has {classes} classes, and AdaBoost's limit is {MOST_CLASSES}")
         return ClassVotes(outputs=classes) if classes > 2 else BinaryVote()
 
     def _method(self, setup: Setup) -> Method:
@@ -135,13 +140,14 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
     loss: str = "linear"
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None
     ) -> tuple[Loss, Encoder, None]:
         def encode(each: Dataset) -> Labelled:
             if each is not dataset:
                 raise ValueError("AdaBoostRegressor takes no eval_set; use staged_predict")
             return Labelled(each, numeric_targets(each, 1), each.sample_weight)
 
+        warn_of_column(dataset)
         return MedianVote(), encode, None
 
     def _method(self, setup: Setup) -> Method:
@@ -157,7 +163,13 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
     def predict_raw(self, X: Any) -> Array:  # type: ignore[override]
         return self._medians(X)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any) -> Iterator[Array]:  # type: ignore[override]
         return (self._medians(X, rounds + 1) for rounds in range(len(self.estimator_weights_)))
+
+    def _row_work(self, backend: Backend, offsets: np.ndarray, raw: bool) -> Work:
+        return median_predictor(self.model_, self.estimator_weights_, backend)
+
+    def predict_row(self, row: Any) -> Any:  # type: ignore[override]
+        return super().predict_row(row)
 
     staged_predict_raw = staged_predict  # type: ignore[assignment]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.dart import Dart
 from gpuboost.boosting.gradient import GradientBoosting as GradientMethod
-from gpuboost.boosting.holdout import train_with_holdout
+from gpuboost.boosting.holdout import Holdout, train_with_holdout
 from gpuboost.boosting.method import Method, Setup
 from gpuboost.boosting.training import Job, Labelled, Outcome, scored_by
 from gpuboost.data import Dataset
@@ -63,7 +63,7 @@ class Estimator(Explaining, Exporting):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def fit(
@@ -103,11 +103,11 @@ class Estimator(Explaining, Exporting):
         )
         dataset = training_set(table, columns, given, backend, earlier.model.schema if earlier else None)
         others = evaluation_sets(eval_set, dataset, backend, self.n_jobs)
-        known = [self.classes_] if earlier and hasattr(self, "classes_") else []
-        loss, encode, classes = self._problem(given, dataset, backend, *known)
+        known = getattr(self, "classes_", None) if earlier else None
+        loss, encode, classes = self._problem(given, dataset, backend, known)
         if earlier:
             self._check_continuation(loss, dataset)
-        params = self._resolved(given, dataset, loss, self.params_ if earlier else None)
+        params, *alternatives = self._resolved(given, dataset, loss, self.params_ if earlier else None)
         settings = defaults.ABSENT | params
         if others or settings["early_stopping_rounds"] or not is_auto(settings["eval_metric"]):
             metric_names(settings["eval_metric"], loss)
@@ -121,18 +121,22 @@ class Estimator(Explaining, Exporting):
         def save(outcome: Outcome, path: FilePath) -> None:
             adopt(copy(self), outcome).save(path)
 
-        adopt(self, train_with_holdout(job, groups, classes is not None, save))
+        holdout = Holdout(groups, classes is not None, alternatives, owns_data=dataset is not table)
+        adopt(self, train_with_holdout(job, holdout, save))
 
     def _problem(
-        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend
+        self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None
     ) -> tuple[Loss, Encoder, np.ndarray | None]:
-        """The loss, how labels become its targets, and the classes if there are any."""
+        """The loss, how labels become its targets, and the classes if any, unless they are known already."""
         raise NotImplementedError
 
     def _resolved(
         self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-    ) -> dict[str, Any]:
-        """The parameters, with a value for each "auto". `earlier` are those of the fit being continued."""
+    ) -> list[dict[str, Any]]:
+        """The parameters, with a value for each "auto", and then other choices that are worth a trial.
+
+        `earlier` are those of the fit being continued.
+        """
         raise NotImplementedError
 
     def _method(self, setup: Setup) -> Method:
@@ -148,7 +152,7 @@ class Estimator(Explaining, Exporting):
             raise ValueError(
                 f"warm_start needs the same objective and targets: {self.model_.loss}, not {loss}"
             )
-        if self.get_params()["multi_strategy"] != self.params_["multi_strategy"]:
+        if self.get_params()["multi_strategy"] not in ("auto", self.params_["multi_strategy"]):
             raise ValueError(f"warm_start needs the same multi_strategy, {self.params_['multi_strategy']!r}")
         if self.model_.needs_offsets != (dataset.base_margin is not None):
             raise ValueError("warm_start needs base_margin in both fits, or in neither")
@@ -168,25 +172,25 @@ class Stoppable(Estimator):
     validation_split: str = "random"
     refit: bool | str = "auto"
 
-    def evaluate(self, X: Any, y: Any = None, **columns: Any) -> dict[str, float]:
-        """Measures `eval_metric` on a table or a `Dataset`.
+    def evaluate(self, X: Any, y: Any = None, *, metrics: Any = None, **columns: Any) -> dict[str, float]:
+        """Measures `metrics`, or else `eval_metric`, on a table or a `Dataset`.
 
         `columns` are `sample_weight`, `base_margin`, `qid` or `event`. Classes are not weighted.
         """
         check_is_fitted(self)
         backend = fit_backend(X, self.get_params(deep=False))
         with backend.active():
-            return self._evaluate_on(backend, X, {"y": y, **columns})
+            return self._evaluate_on(backend, X, metrics or self.eval_metric, {"y": y, **columns})
 
-    def _evaluate_on(self, backend: Backend, table: Any, columns: dict[str, Any]) -> dict[str, float]:
-        given, model, unweighted = self.get_params(deep=False), self.model_, copy(self)
+    def _evaluate_on(
+        self, backend: Backend, table: Any, metrics: Any, columns: dict[str, Any]
+    ) -> dict[str, float]:
+        given, model = self.get_params(deep=False) | {"class_weight": None}, self.model_
         dataset = training_set(table, columns, given, backend, model.schema)
         if model.needs_offsets and dataset.base_margin is None:
             raise ValueError("the model was fitted with base_margin, so it needs one to be evaluated")
-        unweighted.class_weight = None
-        known = [self.classes_] if hasattr(self, "classes_") else []
-        encode = unweighted._problem(given, dataset, backend, *known)[1]
-        return measure(self.eval_metric, scored_by(model, encode(dataset), backend), model.loss)
+        encode = self._problem(given, dataset, backend, getattr(self, "classes_", None))[1]
+        return measure(metrics, scored_by(model, encode(dataset), backend), model.loss)
 
 
 @estimator
@@ -203,13 +207,13 @@ class GradientBoosting(Stoppable):
     sampling: str = "uniform"
     dropout_rate: float = 0.0
     monotone_constraints: Any = None
-    multi_strategy: str = "one_output_per_tree"
+    multi_strategy: str = "auto"
     callbacks: Any = None
     warm_start: bool = False
 
     def _resolved(
         self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-    ) -> dict[str, Any]:
+    ) -> list[dict[str, Any]]:
         return defaults.for_gradient_boosting(given, dataset, loss, earlier)
 
     def _method(self, setup: Setup) -> Method:

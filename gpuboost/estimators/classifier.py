@@ -1,17 +1,15 @@
 """Classification."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
+from gpuboost.estimators.inputs import warn_of_column
 from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of
 from gpuboost.estimators.regressor import given_targets, numeric_targets, target_columns
 from gpuboost.losses import loss_for
@@ -21,11 +19,8 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Classification(ClassifierMixin, Estimator):
     """Labels in and out, for any estimator whose loss links scores to class probabilities."""
-
-    class_weight: Any = None
 
     def _loss(self, params: Mapping[str, Any], classes: int) -> Loss:
         raise NotImplementedError
@@ -40,8 +35,10 @@ class Classification(ClassifierMixin, Estimator):
             return class_numbers(each, _labels(each), classes, backend.xp)
 
         factors = None
-        if self.class_weight is not None:
-            factors = class_weights(self.class_weight, classes, numbers_of(dataset), dataset.sample_weight)
+        if params.get("class_weight") is not None:
+            factors = class_weights(
+                params["class_weight"], classes, numbers_of(dataset), dataset.sample_weight
+            )
 
         def encode(each: Dataset) -> Labelled:
             numbers, weights = numbers_of(each), each.sample_weight
@@ -54,13 +51,15 @@ class Classification(ClassifierMixin, Estimator):
 
     def _labels_from(self, scores: Array) -> Array:
         numbers = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
-        return labels_of(numbers, self.classes_, self._backend().xp)
+        return labels_of(
+            numbers, self.classes_, np if isinstance(numbers, np.ndarray) else self._backend().xp
+        )
 
     def _probabilities_from(self, linked: Array) -> Array:
         return linked[:, : len(self.classes_)]
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        return self._labels_from(self.predict_raw(X, base_margin=base_margin))
+        return self._predict_labels(X, base_margin)
 
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows, classes), in the order of `classes_`."""
@@ -76,6 +75,7 @@ class GPUBoostClassifier(Classification, GradientBoosting):
 
     objective: Any = "log_loss"
     focal_gamma: float = 2.0
+    class_weight: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,7 +92,7 @@ class GPUBoostClassifier(Classification, GradientBoosting):
         labels = target_columns(dataset)
         if labels == 1:
             return super()._problem(params, dataset, backend, classes)
-        if self.class_weight is not None:
+        if params["class_weight"] is not None:
             raise ValueError("class_weight needs one label per row; for several, use sample_weight")
         return (
             loss_for("multilabel", params, labels, type(self)),
@@ -108,9 +108,7 @@ class GPUBoostClassifier(Classification, GradientBoosting):
 
 def _labels(dataset: Dataset) -> Array:
     labels = given_targets(dataset)
-    if labels.ndim == 2:
-        if labels.shape[1] != 1:
-            raise ValueError(f"y must have one label per row, but its shape is {labels.shape}")
-        message = "A column-vector y was passed when a 1d array was expected"
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
+    if labels.size != len(dataset):
+        raise ValueError(f"y must have one label per row, but its shape is {labels.shape}")
+    warn_of_column(dataset)
     return labels.reshape(-1)

@@ -1,11 +1,13 @@
 """Gives each "auto" parameter its value. The rules never depend on the device."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from gpuboost.data import Dataset
 from gpuboost.estimators.parameters import check_together, is_auto
 from gpuboost.losses.base import Loss
+from gpuboost.losses.log_loss import SoftmaxLogLoss
 
 # What the engine uses where an estimator has no such parameter.
 ABSENT = {
@@ -19,6 +21,7 @@ ABSENT = {
     "eval_metric": "auto",
     "callbacks": None,
 }
+# When the rounds are given, the usual values, so that the other parameters mean what they do elsewhere.
 PLAIN = {
     "learning_rate": 0.1,
     "reg_lambda": 1.0,
@@ -27,24 +30,81 @@ PLAIN = {
     "colsample_bynode": 1.0,
     "random_thresholds": False,
     "validation_fraction": 0.15,
+    "multi_strategy": "one_output_per_tree",
     "refit": False,
 }
 DEPTH, LEAVES = 6, 31
 
+# When the rounds are left to early stopping.
+SMALL_ROWS = 5000  # up to here, random thresholds and small trees often do best
+TRIAL_ROWS, TRIAL_WORK = 100_000, 20_000_000  # other choices get a trial up to these; work is cells x outputs
+REFIT_CELLS = 100_000_000  # beyond, the held-out rows add too little to be worth a second fit
+MOST_HELD_OUT = 100_000  # rows
+PATIENCE = 2.5  # over the learning rate: the rounds without progress that end a fit
+BY_ROWS = [  # at least so many rows: learning rate, leaves, most rounds
+    (5_000_000, 0.15, 127, 1000),
+    (1_000_000, 0.1, 127, 1000),
+    (100_000, 0.06, 63, 2000),
+    (0, 0.04, 31, 4000),
+]
+
 
 def for_gradient_boosting(
     given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-) -> dict[str, Any]:
-    chosen = (
-        PLAIN | _tree_size(given) | {"n_estimators": 100, "max_delta_step": getattr(loss, "max_step", 0.0)}
-    )
+) -> list[dict[str, Any]]:
+    """The resolved parameters, and then others that a trial on held-out rows may prefer."""
+    fixed = {"max_delta_step": loss.max_step} | _tree_size(given) | _implied(given)
+    if earlier is not None or not is_auto(given["n_estimators"]):
+        params = _filled(given, PLAIN | fixed | dict(earlier or {}), dataset)
+        if earlier is not None and is_auto(given["n_estimators"]) and not given["early_stopping_rounds"]:
+            params["early_stopping_rounds"] = earlier["early_stopping_rounds"]
+        return [params]
+    choices = [
+        _filled(given, PLAIN | fixed | each | _implied(given), dataset)
+        for each in _tuned(given, dataset, loss)
+    ]
+    for params in choices:
+        patience = min(math.ceil(PATIENCE / params["learning_rate"]), params["n_estimators"])
+        params["early_stopping_rounds"] = params["early_stopping_rounds"] or max(patience, 10)
+    distinct = {repr([params[name] for name in given if is_auto(given[name])]): params for params in choices}
+    return list(distinct.values())
+
+
+def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[str, Any]]:
+    rows, cells = len(dataset), len(dataset) * dataset.schema.n_features
+    rate, leaves, rounds = next(choice for least, *choice in BY_ROWS if rows >= least)
+    shared: dict[str, Any] = {
+        "n_estimators": rounds,
+        "learning_rate": rate,
+        "min_child_weight": 0.1,
+        "subsample": 0.9 if rows < BY_ROWS[1][0] else 1.0,
+        "colsample_bynode": 0.5 if dataset.schema.n_features > 4 else 1.0,
+        "validation_fraction": min(0.15, MOST_HELD_OUT / rows),
+        "refit": cells <= REFIT_CELLS,
+    }
+    smooth: dict[str, Any] = {"random_thresholds": True}
+    if isinstance(loss, SoftmaxLogLoss):  # each tree sees few rows of its class, and Hessians are small
+        shared |= {"learning_rate": max(rate, 0.15), "reg_lambda": 0.1, "min_child_weight": 0.01}
+        smooth["multi_strategy"], leaves = "multi_output_tree", max(leaves, 48)
+    choices = [smooth, {}] if rows <= SMALL_ROWS else [{}, smooth]
+    if all(is_auto(given[name]) for name in ("grow_policy", "max_depth", "max_leaves")):
+        shared |= {"grow_policy": "leafwise", "max_depth": None, "max_leaves": leaves}
+        if rows <= SMALL_ROWS:
+            choices += [smooth | {"max_leaves": 8, "subsample": 0.7}, {"max_leaves": 6}]
+    affordable = rows <= TRIAL_ROWS and cells * loss.outputs <= TRIAL_WORK
+    return [shared | each for each in (choices if affordable else choices[:1])]
+
+
+def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
+    """What follows from the method that the user chose."""
+    implied: dict[str, Any] = {}
     if given["step"] == "gradient":
-        chosen["reg_lambda"] = 0.0
-    if chosen["grow_policy"] == "symmetric":
-        chosen["min_child_weight"] = 0.0
+        implied["reg_lambda"] = 0.0
+    if given["grow_policy"] == "symmetric":
+        implied |= {"min_child_weight": 0.0, "colsample_bynode": 1.0, "random_thresholds": False}
     if given["sampling"] == "gradient":
-        chosen["subsample"] = 0.5
-    return _filled(given, chosen | dict(earlier or {}), dataset)
+        implied["subsample"] = 0.5
+    return implied
 
 
 def for_adaboost(given: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:

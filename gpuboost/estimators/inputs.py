@@ -1,13 +1,18 @@
 """The arguments of `fit`, as binned datasets on one device."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
+
+from sklearn.exceptions import DataConversionWarning
 
 from gpuboost.data import Dataset, Schema
 from gpuboost.data.dataset import categorical_positions
 from gpuboost.devices import backend_for
 from gpuboost.estimators.parameters import is_auto
 from gpuboost_kernels.backend import Backend
+
+MOST_ROWS = 2**31 - 1
 
 
 def fit_backend(table: Any, params: Mapping[str, Any]) -> Backend:
@@ -31,6 +36,8 @@ def training_set(
         raise ValueError(f"X is a Dataset, so {extra[0]} must be given to it and not to fit")
     else:
         _check_binning(table, binning)
+    if len(table) > MOST_ROWS:
+        raise ValueError(f"X has {len(table):,} rows, and the limit is {MOST_ROWS:,}")
     if schema is not None and table.schema != schema:
         raise ValueError(
             "the Dataset must be binned as the model's was: pass reference=estimator.model_.schema"
@@ -56,6 +63,13 @@ def _evaluation_set(item: Any, training: Dataset, backend: Backend, n_jobs: int 
                 f"{name} must be given for both training and eval_set (as a Dataset), or neither"
             )
     return _usable(item, backend, "eval_set")
+
+
+def warn_of_column(dataset: Dataset) -> None:
+    """For an estimator with one target, in scikit-learn's words."""
+    if dataset.y is not None and dataset.y.shape[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected"
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
 
 
 def _check_binning(dataset: Dataset, binning: Mapping[str, Any]) -> None:

@@ -67,7 +67,7 @@ ALLOWED = {
     "dropout_rate": _number("a number from 0 to 1", Real, lambda value: 0 <= value <= 1),
     "random_thresholds": FLAG | AUTO,
     "category_encoding": one_of("sets", "target") | AUTO,
-    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
+    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree") | AUTO,
     "validation_fraction": _number("a number between 0 and 1", Real, lambda value: 0 < value < 1) | AUTO,
     "validation_split": one_of("random", "last"),
     "refit": FLAG | AUTO,

@@ -44,6 +44,8 @@ class GPUBoostRanker(NumericTargets):
     ) -> tuple[Loss, Encoder, None]:
         return self._numeric_problem("ranking", params, 1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any, base_margin: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, base_margin: Any = None
+    ) -> float:
         """NDCG at 10, averaged over the queries."""
         return self._measure("ndcg@10", X, y=y, sample_weight=sample_weight, base_margin=base_margin, qid=qid)

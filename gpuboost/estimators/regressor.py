@@ -1,7 +1,6 @@
 """Regression, and what it shares with the other estimators whose targets are numbers."""
 
 from collections.abc import Mapping
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -34,15 +33,12 @@ class NumericTargets(GradientBoosting):
             None,
         )
 
-    def _predictions_from(self, linked: Array) -> Array:
-        return linked
-
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows,), or (rows, columns) for several targets, several quantiles, or a mean and a variance."""
         return self._predictions_from(self._predict(X, base_margin))
 
     def _measure(self, metric: str, table: Any, **columns: Any) -> float:
-        return copy(self).set_params(eval_metric=metric).evaluate(table, **columns)[metric]
+        return self.evaluate(table, metrics=metric, **columns)[metric]
 
 
 @estimator

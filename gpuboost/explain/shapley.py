@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuboost.data.sparse_binning import dense_rows
 from gpuboost.explain.players import Players, Stakes
 from gpuboost.explain.walks import Plan
 from gpuboost.losses.votes import MedianVote
@@ -50,7 +51,9 @@ def shapley_values(model: Model, table: Any, backend: Backend, base_margin: Any,
             codes = xp.empty((count, features, width), np.uint8)
             tiles = Tiles(rows, codes, xp.empty((count, plan.parts, slots, width), np.float32))
             starts, out = model.start_scores(backend, batch, offsets), xp.zeros((rows, *shape))
-            backend.run(backend.map(_tile_codes, rows, batch.codes, codes, cost=features))
+            backend.run(
+                backend.map(_tile_codes, rows, dense_rows(batch.codes, backend), codes, cost=features)
+            )
             for output, (walks, mean) in enumerate(zip(plan.walks, plan.means, strict=True)):
                 payout = Payout(
                     stakes, players.count, output, starts, mean, model.shifts[output], model.units.scale

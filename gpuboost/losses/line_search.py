@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.losses.examples import Examples, Rows, weight_of
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.maths import F, from_sort_key, sort_key
+from gpuboost_kernels.portable.maths import F, from_sort_key, nearest, sort_key
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
@@ -67,7 +67,7 @@ def _digit_weigher(item: Function) -> Function:
             digits = sort_key(value) >> shift
             if digits >> bits == found[lane, np.uint32(group)] and weight > 0:
                 cell = ((lane * found.shape[1] + group) << bits) | (digits & ((1 << bits) - 1))
-                fetch_add(table, np.uint64(cell), max(round(weight * WEIGHT_SCALE), 1))
+                fetch_add(table, np.uint64(cell), max(nearest(weight * WEIGHT_SCALE), 1))
 
     return weigh_digit
 

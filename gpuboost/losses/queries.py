@@ -18,7 +18,8 @@ class Queries:
 
     def __init__(self, examples: Examples) -> None:
         self.examples, self.backend = examples, examples.backend
-        self.order, self.sizes = _grouped(on_host(examples.dataset.qid))
+        qid = examples.dataset.qid
+        self.order, self.sizes = _grouped(np.zeros(examples.count, np.int64) if qid is None else on_host(qid))
         self.owners = np.repeat(np.arange(len(self.sizes)), self.sizes)
         self.rows = self.backend.to_device(self.order.astype(np.uint32))
         self.groups = Groups.of(self.backend, self.sizes)

@@ -5,6 +5,7 @@ sums its own pairs as integers, so no two threads write to one place and the loo
 """
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -97,7 +98,7 @@ class RankingLoss(Loss):
 
     def check(self, examples: Examples) -> None:
         if examples.dataset.qid is None:
-            raise ValueError("ranking needs qid, each row's query id")
+            warnings.warn("there is no qid, so all the rows are ranked as one query", stacklevel=2)
         examples.require_moderate_targets()
 
     def start(self, examples: Examples) -> np.ndarray:

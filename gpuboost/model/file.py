@@ -6,6 +6,7 @@ The archive holds arrays of plain numbers and one JSON document. Nothing in it i
 import hashlib
 import io
 import json
+import math
 import os
 import shutil
 import struct
@@ -118,7 +119,19 @@ def model_from_state(document: dict[str, Any], arrays: Arrays) -> Model:
         raise ValueError("the start scores do not match the loss")
     if trees.forest.values.shape[1] not in (1, loss.outputs) or len(trees) % model.trees_per_round:
         raise ValueError("the trees do not match the loss")
+    if not all(type(number) is float and math.isfinite(number) for number in (units.scale, *units.shift)):
+        raise ValueError("the target's units are not numbers")
+    _try_link(model)
     return model
+
+
+def _try_link(model: Model) -> None:
+    """As plain Python, a link that does not fit the scores raises, where a kernel would read past them."""
+    link, columns = model.loss.link()
+    if type(model.loss.outputs) is not int or not 1 <= columns <= 2 * len(model.start):
+        raise ValueError("the loss has the wrong number of outputs")
+    with np.errstate(all="ignore"):
+        link(0, np.zeros((len(model.start), 1), np.float32), model.shifts, 1.0, np.zeros((1, columns)))
 
 
 def prefixed(name: str, arrays: Arrays) -> Arrays:

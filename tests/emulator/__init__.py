@@ -6,13 +6,12 @@ missing atomic, a memory-ordering race or speed.
 
 import ctypes
 import threading
-from contextlib import nullcontext
-
-from gpuboost_kernels.arguments import flatten, packed, signature
-from gpuboost_kernels.cuda.compiler import Compilation
 
 from emulator.arrays import EmulatedCupy
 from emulator.host_code import SHARED_BYTES, fibers, load
+from gpuboost_kernels.arguments import flatten, packed, signature
+from gpuboost_kernels.cuda.compiler import Compilation
+from gpuboost_kernels.cuda.faults import explaining_faults
 
 PARAMETER_BYTES = 4096
 FAULTS = {1: "part of a warp missed a warp-wide operation", 2: "it wrote past its shared memory"}
@@ -27,7 +26,7 @@ class Emulator:
         self.waits = 0  # how often the host has waited for the device
 
     def active(self):
-        return nullcontext()
+        return explaining_faults(self)
 
     def free_bytes(self):
         return 16 << 30

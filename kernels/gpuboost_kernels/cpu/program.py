@@ -33,7 +33,7 @@ class NativeProgram:
 
     def __call__(self, times: int) -> None:
         arguments = self._table, np.zeros(BOARD_SIZE, np.int64), self._again, times
-        entry, words = _prepare(_take_part, arguments)
+        entry, words = prepare(_take_part, arguments)
 
         def take_part(worker: int, alive: object = arguments) -> None:
             entry.ctypes(words.ctypes.data, 0, 1, worker)
@@ -52,13 +52,13 @@ class NativeProgram:
                 body = self._assemble([step.body, Launch(_test, (1,), (step.pending, self._again))])
                 table += [*body[:-1], (*body[-1][:3], len(body))]
             elif isinstance(step, Launch):
-                entry, words = _prepare(step.kernel, step.args)
+                entry, words = prepare(step.kernel, step.args)
                 self._alive.append((step, entry, words))
                 table.append((entry.address, words.ctypes.data, step.grid[0], 0))
         return table
 
 
-def _prepare(kernel: Function, args: tuple[Any, ...]) -> tuple[Any, np.ndarray]:
+def prepare(kernel: Function, args: tuple[Any, ...]) -> tuple[Any, np.ndarray]:
     return compile_kernel(kernel, signature(args)), packed(flatten(args, lambda array: array.ctypes.data))
 
 

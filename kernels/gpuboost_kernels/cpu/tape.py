@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost_kernels.cpu.backend import CpuBackend
 from gpuboost_kernels.cpu.compiler import Task
 from gpuboost_kernels.cpu.intrinsics import call_entry
-from gpuboost_kernels.cpu.program import _prepare
+from gpuboost_kernels.cpu.program import prepare
 from gpuboost_kernels.steps import Array, Steps, in_order
 
 
@@ -24,9 +24,9 @@ class Tape(CpuBackend):
 
     def program(self) -> Callable[[], None]:
         """It keeps the launches' arrays alive, and releases the interpreter lock while it runs."""
-        prepared = [_prepare(launch.kernel, launch.args) for launch in self._launches]
+        prepared = [prepare(launch.kernel, launch.args) for launch in self._launches]
         table = np.array([(entry.address, words.ctypes.data) for entry, words in prepared], np.int64)
-        entry, words = _prepare(_call_each, (table,))
+        entry, words = prepare(_call_each, (table,))
         call, address = entry.ctypes, words.ctypes.data
 
         def replay(alive: object = (self._launches, prepared, table, words)) -> None:

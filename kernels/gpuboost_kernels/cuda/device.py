@@ -1,6 +1,5 @@
 """One GPU, through CuPy: memory, kernel loading, launches and graphs."""
 
-import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +10,7 @@ import numpy as np
 
 from gpuboost_kernels.arguments import flatten, signature
 from gpuboost_kernels.cuda.compiler import OLDEST_ARCHITECTURE, Compilation
+from gpuboost_kernels.cuda.faults import explaining_faults
 from gpuboost_kernels.steps import Array, Function, Launch
 
 
@@ -36,10 +36,8 @@ class Gpu:
         """Allocates from a pool of its own, so that emptying it leaves the caller's pool alone."""
         with cupy.cuda.Device(self.number), cupy.cuda.using_allocator(self._pool.malloc):
             try:
-                yield
-            except BaseException as error:
-                traceback.clear_frames(error.__traceback__)  # they would keep the arrays alive
-                raise
+                with explaining_faults(self):
+                    yield
             finally:
                 cupy.cuda.get_current_stream().synchronize()
                 self._pool.free_all_blocks()

@@ -1,8 +1,10 @@
-"""Cooperation within a warp and within a block, and the GPU's versions of `portable.team`."""
+"""Cooperation within a warp and within a block, and the GPU's versions of portable functions."""
 
 import numpy as np
 from numba import cuda
+from numba.cuda import libdevice
 
+from gpuboost_kernels.portable import maths
 from gpuboost_kernels.portable import team as portable
 from gpuboost_kernels.portable.team import Team
 from gpuboost_kernels.steps import Array, Function, Scalar
@@ -54,7 +56,12 @@ def prefix_sum(team: Team, sizes: Array, count: int) -> None:
         cuda.syncthreads()
 
 
+def nearest(value: Scalar) -> Scalar:
+    return libdevice.float2ll_rn(np.float32(value))
+
+
 OVERRIDES: dict[Function, Function] = {
+    maths.nearest: nearest,
     portable.barrier: barrier,
     portable.fetch_add: fetch_add,
     portable.prefix_sum: prefix_sum,

@@ -13,7 +13,7 @@ from gpuboost_kernels.portable.hashing import (
 )
 from gpuboost_kernels.portable.layout import ROOT, Growth, Settings
 from gpuboost_kernels.portable.routing import feature_of
-from gpuboost_kernels.steps import Array, Record
+from gpuboost_kernels.steps import Array, Record, Scalar
 
 
 def place_in_tree(settings: Settings, tree: Record, feature: int, features: int) -> int:
@@ -24,7 +24,7 @@ def place_in_tree(settings: Settings, tree: Record, feature: int, features: int)
     return place if place < settings.features_by_tree else -1
 
 
-def is_eligible(growth: Growth, at: int, index: int, feature: int, place: int) -> bool:
+def is_eligible(growth: Growth, at: Scalar, index: int, feature: int, place: int) -> bool:
     """Whether node `index` of tree `at` may split on the feature, given its `place_in_tree`."""
     return (
         place >= 0
@@ -33,7 +33,7 @@ def is_eligible(growth: Growth, at: int, index: int, feature: int, place: int) -
     )
 
 
-def drawn_threshold(cells: Array, planes: int, node: Record, feature: int) -> int:
+def drawn_threshold(cells: Array, planes: int, node: Record, feature: int) -> Scalar:
     """A random code from the node's lowest up to, but without, its highest. `cells` is a histogram."""
     low, high = 1, len(cells) // planes - 1
     while low < high and cells[low * planes] == 0:

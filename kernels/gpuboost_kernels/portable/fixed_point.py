@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost_kernels.portable.maths import power_of_two
+from gpuboost_kernels.portable.maths import nearest, power_of_two
 from gpuboost_kernels.steps import Array, Record, Scalar
 
 EXPONENTS = 256
@@ -36,14 +36,14 @@ def scale_for(counts: Array) -> Scalar:
     return power_of_two(max(-126, min(TYPICAL_BITS + 126 - typical, TOTAL_BITS - bound_bits, 127)))
 
 
-def plane_scale(tree: Record, plane: int, gradients: int) -> Scalar:
+def plane_scale(tree: Record, plane: Scalar, gradients: int) -> Scalar:
     """Plane 0 holds Hessians, the next ones gradients, and any other is a count or padding."""
     if plane > gradients:
         return np.float32(1)
     return tree.gradient_scale if plane else tree.hessian_scale
 
 
-def to_fixed(value: Scalar, scale: Scalar, plane: int) -> Scalar:
+def to_fixed(value: Scalar, scale: Scalar, plane: Scalar) -> Scalar:
     """Rounds to nearest. A Hessian is at least 1, so a bin is empty exactly when its Hessian is 0."""
-    fixed = round(value * scale)
+    fixed = nearest(value * scale)
     return fixed if plane else max(fixed, 1)

@@ -24,6 +24,11 @@ def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
     return smaller(larger(value, low), high)
 
 
+def nearest(value: Scalar) -> Scalar:
+    """The int64 nearest to a float32, and the even one in a tie. The GPU has its own, without float64."""
+    return round(value)
+
+
 def sort_key(value: Scalar) -> Scalar:
     """An integer from 0 to 2**32 - 1 that sorts as the float32 does."""
     bits = np.int64(F(value).view(np.int32))

@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost_kernels.portable.maths import smaller
 from gpuboost_kernels.portable.routing import LEAF_RULE
 from gpuboost_kernels.portable.team import Team, barrier, fetch_add, prefix_sum, share
-from gpuboost_kernels.steps import Array, Record
+from gpuboost_kernels.steps import Array, Record, Scalar
 
 
 def level_by_level(
@@ -79,7 +79,7 @@ def _insertion_point(nodes: Array, order: Array, low: int, high: int, index: int
     return low
 
 
-def splits_before(nodes: Array, one: int, other: int) -> bool:
+def splits_before(nodes: Array, one: int, other: int) -> Scalar:
     """Whether best-first growth, which takes the leftmost of equal gains, splits `one` before `other`.
 
     To reach a node it must get past the weakest gain on the way there. So below the two nodes'

@@ -10,9 +10,9 @@ from gpuboost_kernels.steps import Array, Scalar
 
 
 class Team(NamedTuple):
-    number: int
-    lane: int
-    lanes: int
+    number: Scalar
+    lane: Scalar
+    lanes: Scalar
 
 
 def share(team: Team, first: int, last: int) -> range:
@@ -24,7 +24,7 @@ def barrier() -> None:
     """Waits for every lane of the team, and makes their writes visible."""
 
 
-def fetch_add(array: Array, index: int, value: Scalar) -> Scalar:
+def fetch_add(array: Array, index: Scalar, value: Scalar) -> Scalar:
     """Adds, safely among the lanes of a team, and returns the old value."""
     old = array[index]
     array[index] = old + value

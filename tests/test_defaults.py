@@ -1,0 +1,76 @@
+"""With no parameters, a fit chooses its own and says what it chose."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.model_selection import KFold, cross_val_score
+
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load
+from gpuboost.callbacks import Checkpoint
+from gpuboost.estimators.parameters import is_auto
+from support import assert_same_model, classes_of, fit_on_every_device, mixed_table, numeric_table
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "data", "scoring"),
+    [
+        (GPUBoostRegressor, HistGradientBoostingRegressor, load_diabetes, "neg_root_mean_squared_error"),
+        (GPUBoostClassifier, HistGradientBoostingClassifier, load_wine, "neg_log_loss"),
+    ],
+)
+def test_defaults_beat_scikit_learns(ours, theirs, data, scoring):
+    def score(model):
+        return cross_val_score(
+            model, *data(return_X_y=True), scoring=scoring, cv=KFold(3, shuffle=True, random_state=0)
+        ).mean()
+
+    assert score(ours(device="cpu")) > score(theirs())
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize("given", [{}, {"max_depth": 3}, {"grow_policy": "symmetric"}], ids=str)
+def test_params_are_resolved_and_reproduce_the_model(classes, given):
+    x, y = mixed_table(500)
+    kind, y = (GPUBoostClassifier, classes_of(y, classes)) if classes else (GPUBoostRegressor, y)
+    model = kind(device="cpu", **given).fit(x, y)
+    follow_the_columns_or_the_loss = {
+        "categorical_features",
+        "category_encoding",
+        "eval_metric",
+        "huber_delta",
+        "verbose",
+    }
+    assert {name for name, value in model.params_.items() if is_auto(value)} <= follow_the_columns_or_the_loss
+    assert given.items() <= model.params_.items()
+    assert_same_model(model, kind(**model.params_).fit(x, y))
+
+
+def test_every_device_chooses_alike(cuda):
+    x, y = numeric_table(100)
+    fit_on_every_device(GPUBoostRegressor(learning_rate=1, early_stopping_rounds=1, max_leaves=4), x, y)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5, 12])
+def test_tiny_tables_and_rare_classes(rows):
+    x, y = np.arange(float(rows))[:, None], np.minimum(np.arange(rows), 2)
+    assert GPUBoostClassifier(device="cpu").fit(x, y).predict_proba(x).shape == (rows, min(rows, 3))
+    assert np.corrcoef(GPUBoostRegressor(device="cpu").fit(x, x[:, 0]).predict(x), x[:, 0])[0, 1] > 0.8
+
+
+def test_groups_keep_early_stopping_honest():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(100, size=2000)
+    x, y = rng.normal(size=(100, 3))[groups], rng.normal(size=100)[groups]
+    model = GPUBoostRegressor(device="cpu")
+    assert model.fit(x, y).best_score_ < 0.1 and model.fit(x, y, groups=groups).best_score_ > 0.5
+
+
+def test_a_default_fit_resumes_from_its_checkpoint(tmp_path):
+    x, y = numeric_table(500)
+    whole = GPUBoostRegressor(device="cpu", callbacks=[Checkpoint(tmp_path / "checkpoint", every=37)]).fit(
+        x, y
+    )
+    resumed = load(tmp_path / "checkpoint", device="cpu")
+    assert resumed.n_estimators_ < whole.n_estimators_
+    assert_same_model(whole, resumed.set_params(warm_start=True).fit(x, y))
