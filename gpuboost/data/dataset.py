@@ -14,7 +14,7 @@ from gpuboost.data.blocks import encode, open_matching, wide_level_codes
 from gpuboost.data.levels import learn_levels
 from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
-from gpuboost.data.sparse_binning import take_rows
+from gpuboost.data.sparse_binning import take_rows, with_columns
 from gpuboost.data.sparse_edges import learn_sparse_edges
 from gpuboost.data.sparse_tables import SparseTable, refuse_categories
 from gpuboost.data.streams import open_reader
@@ -161,12 +161,19 @@ class Dataset:
     @property
     def bins(self) -> Bins:
         """Both copies of the codes. Only training needs the column-major one, which may be made here."""
-        if isinstance(self.rows, SparseRows):
-            return Bins(self.rows, self.rows)
-        if self._columns is None:
+        if self._columns is None and isinstance(self.rows, SparseRows):
+            with self.backend.active():
+                self._columns = with_columns(self.rows, self.backend)
+        elif self._columns is None:
             with self.backend.active(), Workers(self._n_jobs) as workers:
                 self._columns = transposed(self.rows, self.schema.n_features, self.backend, workers)
         return Bins(self.rows, self._columns)
+
+    def release(self, rows_too: bool) -> None:
+        """Frees the column-major copy until it is next needed; with `rows_too`, all codes for good."""
+        self._columns = None
+        if rows_too:
+            del self.rows, self.level_codes
 
     def source_row(self, row: int) -> int:
         """The number that a row had in X."""

@@ -13,6 +13,9 @@ from gpuboost_kernels.portable.sparse import ENTRIES_PER_FILTER_WORD, Edges, Ent
 from gpuboost_kernels.steps import Array
 
 DENSE_SHARE = 0.1  # a table that stores this share of its cells gets dense bins
+COLUMN_SHARE = 0.01  # a feature that this share of the rows store gets a whole column
+COLUMN_BYTES_PER_ENTRY = 4  # limits those columns
+COUNTED_ROWS = 1 << 14  # features are counted in at most this many rows
 ENTRY_BYTES = 32  # while it is binned: a copy of it, its cell, and its part of a filter
 
 
@@ -25,10 +28,10 @@ class SparseCoding(NamedTuple):
 
     @classmethod
     def of(cls, edges: Sequence[np.ndarray], widths: np.ndarray) -> "SparseCoding":
-        joined, starts = np.concatenate(edges), np.cumsum([0, *map(len, edges)])
+        joined, starts = np.concatenate([*edges, [np.inf]]), np.cumsum([0, *map(len, edges)])
         negatives = np.diff(np.append(0, np.cumsum(joined < 0))[starts])
         offsets, zero_codes = cell_offsets(widths).astype(np.uint32), (1 + negatives).astype(np.uint8)
-        return cls(Edges(joined, starts), offsets, zero_codes)
+        return cls(Edges(joined, starts, max(map(len, edges)).bit_length()), offsets, zero_codes)
 
 
 def bin_sparse(matrix: Any, coding: SparseCoding, backend: Backend) -> Array:
@@ -40,8 +43,11 @@ def bin_sparse(matrix: Any, coding: SparseCoding, backend: Backend) -> Array:
         backend.xp.zeros((-(-per_row // ENTRIES_PER_FILTER_WORD), rows), np.uint32),
         backend.to_device(coding.offsets),
         backend.to_device(coding.zero_codes),
+        backend.xp.empty((0, rows), np.uint8),
+        backend.xp.empty(0, np.int32),
     )
-    values, edges = backend.to_device(matrix.data), Edges(*map(backend.to_device, coding.edges))
+    values, joined, starts = map(backend.to_device, (matrix.data, coding.edges.values, coding.edges.starts))
+    edges = Edges(joined, starts, coding.edges.depth)
     backend.run(backend.map(sparse.bin_row, rows, values, edges, entries, cost=4 * per_row))
     codes = SparseRows(entries)
     return dense_rows(codes, backend) if matrix.nnz >= DENSE_SHARE * rows * features else codes
@@ -56,6 +62,27 @@ def dense_rows(codes: Array, backend: Backend) -> Array:
     rows[:, :features] = entries.zero_codes
     backend.run(backend.map(sparse.spread_row, len(rows), entries, rows, cost=len(entries.filters)))
     return rows
+
+
+def with_columns(codes: SparseRows, backend: Backend) -> SparseRows:
+    """Adds whole columns for the commonest features, where a look-up would often need a search."""
+    xp, entries, rows = backend.xp, codes.entries, len(codes)
+    offsets, size = backend.to_host(entries.offsets).astype(np.int64), len(entries.cells)
+    stride, cell_counts = 1 + rows // COUNTED_ROWS, xp.zeros(int(offsets[-1]), np.int64)
+    backend.run(backend.scatter(sparse.count_cells, rows // stride, cell_counts, entries, stride))
+    counts = stride * np.add.reduceat(backend.to_host(cell_counts), offsets[:-1])
+    commonest = np.argsort(-counts)[: COLUMN_BYTES_PER_ENTRY * size // rows]
+    chosen, places = commonest[counts[commonest] >= COLUMN_SHARE * rows], np.full(len(counts), -1, np.int32)
+    if not len(chosen):
+        return codes
+    places[chosen] = np.arange(len(chosen))
+    targets = np.repeat(256 * places - offsets[:-1], np.diff(offsets)) + np.arange(offsets[-1])
+    columns = xp.empty((len(chosen), rows), np.uint8)
+    columns[...] = entries.zero_codes[chosen][:, None]
+    entries = entries._replace(columns=columns, places=backend.to_device(places))
+    targets = backend.to_device(targets.astype(np.int32))
+    backend.run(backend.map(sparse.fill_columns, rows, entries, targets, cost=len(entries.filters)))
+    return SparseRows(entries)
 
 
 def take_rows(codes: Array, picked: Array, backend: Backend) -> Array:

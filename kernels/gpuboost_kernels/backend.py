@@ -14,7 +14,7 @@ from gpuboost_kernels.arguments import Records
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
-from gpuboost_kernels.portable.sparse import Entries, SparseRows, add_trees_to_row, zero_bin_completer
+from gpuboost_kernels.portable.sparse import Entries, SparseRows, tree_adder, zero_bin_completer
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
 
 Program = Callable[[int], None]  # runs its steps that many times
@@ -155,8 +155,9 @@ class Backend(ABC):
         """
         if not isinstance(bins.rows, SparseRows):
             return self._add_dense_trees(bins, forest, starts, scores)
-        args = bins.rows.entries, forest, starts, scores
-        return self.map(add_trees_to_row, len(bins.rows), *args, cost=8 * len(starts))
+        entries = (bins.columns if len(bins.columns) else bins.rows).entries
+        args, run = (entries, forest, starts, scores), self.run_length
+        return self.map(tree_adder(run), -(-len(bins.rows) // run), *args, cost=4 * run * len(starts))
 
     @abstractmethod
     def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps: ...

@@ -9,7 +9,7 @@ from gpuboost_kernels.cpu.intrinsics import atomic_add, scratch
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth
 from gpuboost_kernels.portable.routing import IS_SET, feature_of, is_member, passes_threshold
 from gpuboost_kernels.portable.team import owner
-from gpuboost_kernels.steps import Array, Function
+from gpuboost_kernels.steps import Array, Function, Scalar
 
 TILE_ROWS = 2048
 
@@ -58,6 +58,6 @@ def partition_kernel(code: Function) -> Function:
     return partition
 
 
-def _copy(source: Array, count: int, target: Array) -> None:
+def _copy(source: Array, count: Scalar, target: Array) -> None:
     for index in range(count):
         target[index] = source[index]

@@ -21,6 +21,7 @@ from gpuboost_kernels.steps import Array, Function, Launch, Record, Steps
 U = np.uint64
 SPARE_BYTES = 512 << 20
 LOOKAHEAD = 4  # rows
+PREFETCHED_LINES, CELLS_PER_LINE = 4, 16  # of each row; in a longer one the processor takes over
 
 
 def spare_histograms(threads: int, growth: Growth) -> Array:
@@ -75,7 +76,9 @@ def _share_summer(search: Search) -> Function:
                 further = rows[U(min(index + 2 * LOOKAHEAD, end - 1))]
                 prefetch(starts, further)
                 prefetch(statistics, further * planes)
-                prefetch(cells, starts[rows[U(min(index + LOOKAHEAD, end - 1))]])
+                coming = starts[rows[U(min(index + LOOKAHEAD, end - 1))]]
+                for line in range(PREFETCHED_LINES):
+                    prefetch(cells, coming + line * CELLS_PER_LINE)
             for plane in range(planes):
                 fixed[plane] = to_fixed(statistics[U(row), plane], scales[plane], plane)
             add_lanes(target, totals, fixed, 0, planes)

@@ -2,10 +2,12 @@
 
 from functools import cache
 
+import numpy as np
+
 from gpuboost_kernels.cpu.compiler import Task
 from gpuboost_kernels.cpu.histogram import Block, Source, block_of, pieces_of, row_summer
 from gpuboost_kernels.cpu.scan import feature_scanner
-from gpuboost_kernels.portable.criterion import NO_SPLIT
+from gpuboost_kernels.portable.criterion import NO_SPLIT, terms_at
 from gpuboost_kernels.portable.eligibility import is_eligible, place_in_tree
 from gpuboost_kernels.portable.layout import ROOT, Growth, Search
 from gpuboost_kernels.portable.routing import LEAF_RULE
@@ -74,6 +76,8 @@ def split_finder(search: Search, builds: bool) -> Function:
     def scan_block(histograms: Array, growth: Growth, block: Block, at: int, place: int, part: int) -> None:
         tree, best = growth.trees[at], growth.candidates[at, place, part]
         index = tree.fresh + place
+        node = growth.nodes[at, index]
+        min_weight = terms_at(growth.settings, tree, node).min_weight
         totalled, best.gain, best.rule = index != ROOT, NO_SPLIT, LEAF_RULE
         for number in range(block.first, block.last):
             feature = growth.features[number]
@@ -86,7 +90,10 @@ def split_finder(search: Search, builds: bool) -> Function:
                     total = 0
                     for code in range(feature.width):
                         total += cells[code * planes + plane]
-                    growth.nodes[at, ROOT].sums[plane] = total  # every block writes the same numbers
+                    node.sums[plane] = total  # every block writes the same numbers
+            # One child lacks the first bin, which in a sparse feature is often nearly the whole node.
+            if not symmetric and np.float64(node.sums[0] - cells[planes]) < min_weight:
+                continue
             if is_eligible(growth, at, index, number, rank):
                 scan_feature(cells, growth, at, place, number, best)
 

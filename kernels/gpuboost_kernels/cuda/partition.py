@@ -35,15 +35,19 @@ def partition_kernel(code: Function) -> Function:
             rule, buffer, begin, end = node.rule, node.buffer, node.begin, node.begin + node.count
             base, feature = begin + (tile - offsets[place]) * TILE_ROWS, U32(feature_of(rule))
             source, target = growth.rows[at, U32(buffer & 1)], growth.rows[at, U32(buffer == 0)]
+            first, last = U32(base + lane), U32(end - 1)
+            turns = np.int32(
+                (min(TILE_ROWS, end - base) - lane + WARP - 1) >> 5
+            )  # in which the lane has a row
             for turn in range(LANE_ROWS):
-                index = U32(min(base + WARP * turn + lane, end - 1))
+                index = min(U32(first + WARP * turn), last)
                 rows[turn] = index if buffer == IN_ORDER else source[index]
             for turn in range(LANE_ROWS):
                 codes[turn] = code(table, rows[turn], feature)
             flags = U32(0)
             for turn in range(LANE_ROWS):
-                if goes_left(rule, node.members, codes[turn]) & (base + WARP * turn + lane < end):
-                    flags = U32(flags | (1 << turn))
+                flags = U32(flags | (goes_left(rule, node.members, codes[turn]) << turn))
+            flags = U32(flags & ((1 << turns) - 1))
             lefts = np.int32(cuda.popc(flags))
             for bit in range(5):
                 lefts = np.int32(lefts + cuda.shfl_xor_sync(WHOLE_WARP, lefts, 1 << bit))
@@ -56,7 +60,7 @@ def partition_kernel(code: Function) -> Function:
                 is_left = (flags >> turn) & 1 == 1
                 ballot = U32(cuda.ballot_sync(WHOLE_WARP, is_left))
                 rank, moved = cuda.popc(U32(ballot & below)), cuda.popc(ballot)
-                if base + WARP * turn + lane < end:
+                if turn < turns:
                     target[U32(left + rank if is_left else right + lane - rank)] = rows[turn]
                 left, right = U32(left + moved), U32(right + WARP - moved)
             tile += cuda.gridsize(1) >> 5

@@ -17,7 +17,7 @@ def record(**fields: object) -> np.dtype:
 
 
 class Bins(NamedTuple):
-    """A table as one uint8 code per cell, stored both ways; or as one `sparse.SparseRows` in both places."""
+    """A table as one uint8 code per cell, stored both ways; or as `sparse.SparseRows` in both places."""
 
     rows: Array  # (rows, row_bytes(features)), padded with zeros: for histograms and tree walks
     columns: Array  # (features, rows): for the partition

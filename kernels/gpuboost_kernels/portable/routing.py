@@ -38,12 +38,15 @@ def goes_left(rule: Scalar, members: Array, code: Scalar) -> Scalar:
     return is_member(members, code) if rule & IS_SET else passes_threshold(rule, code)
 
 
+def child_for(forest: Forest, at: Scalar, code: Scalar) -> Scalar:
+    """The place in its tree of the child to which the forest's node `at` sends a code."""
+    return forest.links[at, 1] + 1 - goes_left(forest.links[at, 0], forest.members[at], code)
+
+
 def next_node(forest: Forest, start: Scalar, node: Scalar, codes: Array) -> Scalar:
     """One step down the tree that begins at `start`, for the row with these codes."""
     at = np.uint64(start + node)
-    rule = forest.links[at, 0]
-    left = goes_left(rule, forest.members[at], codes[np.uint32(feature_of(rule))])
-    return forest.links[at, 1] + 1 - left
+    return child_for(forest, at, codes[np.uint32(feature_of(forest.links[at, 0]))])
 
 
 def leaf_of(forest: Forest, start: Scalar, codes: Array) -> Scalar:

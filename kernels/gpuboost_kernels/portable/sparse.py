@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost_kernels.portable.binning import count_up_to
 from gpuboost_kernels.portable.layout import MISSING, Forest, Growth
-from gpuboost_kernels.portable.routing import feature_of, goes_left
+from gpuboost_kernels.portable.routing import child_for, feature_of
+from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 U32, U64 = np.uint32, np.uint64
@@ -20,7 +21,7 @@ class Entries(NamedTuple):
     """Compressed rows. An entry is the histogram cell that it adds to: its feature's offset plus its code.
 
     Most look-ups are for a cell that is not stored. A Bloom filter for each row answers them from
-    one word, without a search.
+    one word, without a search. For training, the features with the most entries have whole columns too.
     """
 
     starts: Array  # int64 (rows + 1,)
@@ -28,11 +29,13 @@ class Entries(NamedTuple):
     filters: Array  # uint32 (words, rows)
     offsets: Array  # uint32 (features + 1,): see `layout.cell_offsets`
     zero_codes: Array  # uint8 (features,)
+    columns: Array  # uint8 (some features, rows); it may have none
+    places: Array  # int32 (features,): in `columns`, or -1; empty if there are no columns
 
 
 @dataclass(frozen=True)
 class SparseRows:
-    """Stands in for both arrays of `Bins`. Kernels take its `entries`."""
+    """Stands in for either array of `Bins`. Kernels take its `entries`."""
 
     entries: Entries
 
@@ -44,15 +47,18 @@ class SparseRows:
         first, last, _ = rows.indices(len(self))
         if last - first == len(self):
             return self
-        starts, filters = self.entries.starts[first : last + 1], self.entries.filters[:, first:last].copy()
-        return SparseRows(self.entries._replace(starts=starts, filters=filters))
+        whole = self.entries
+        filters, columns = whole.filters[:, first:last].copy(), whole.columns[:, first:last].copy()
+        starts = whole.starts[first : last + 1]
+        return SparseRows(whole._replace(starts=starts, filters=filters, columns=columns))
 
 
 class Edges(NamedTuple):
     """The edges of all features, end to end."""
 
-    values: Array  # float64
+    values: Array  # float64, with one to spare
     starts: Array  # int64 (features + 1,)
+    depth: int  # of a binary search among the most edges that a feature has
 
 
 def _filter_probe(entries: Entries, feature: Scalar) -> tuple[Scalar, Scalar]:
@@ -63,6 +69,8 @@ def _filter_probe(entries: Entries, feature: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def sparse_code(entries: Entries, row: Scalar, feature: Scalar) -> Scalar:
+    if len(entries.places) and entries.places[feature] >= 0:
+        return entries.columns[U32(entries.places[feature]), row]
     word, bits = _filter_probe(entries, feature)
     if entries.filters[word, row] & bits == bits:
         first, end = entries.offsets[feature], entries.starts[row + 1]
@@ -82,14 +90,26 @@ def code_reader(columns: Array) -> tuple[Function, Array]:
 
 
 def bin_row(row: int, values: Array, edges: Edges, entries: Entries) -> None:
-    """Turns the row's `entries.cells` from features into cells, and fills its filter, which starts at 0."""
-    for at in range(entries.starts[row], entries.starts[row + 1]):
-        feature, value = entries.cells[at], np.float64(values[at])
-        first, last = edges.starts[feature], edges.starts[feature + 1]
-        code = 1 + count_up_to(edges.values, first, last, value, False) - first
-        entries.cells[at] = entries.offsets[feature] + (code if value == value else MISSING)
-        word, bits = _filter_probe(entries, feature)
-        entries.filters[word, row] |= bits
+    """Turns the row's `entries.cells` from features into cells, and fills its filter, which starts at 0.
+
+    Its searches take each step together, so that their cache misses overlap. Meanwhile a cell holds
+    the feature, above a byte that counts the edges known to be below the value.
+    """
+    cells = entries.cells[entries.starts[row] : entries.starts[row + 1]]
+    own = values[entries.starts[row] :]
+    for at in range(len(cells)):
+        word, bits = _filter_probe(entries, cells[at])
+        entries.filters[word, U32(row)] |= bits
+        cells[at] <<= 8
+    for depth in range(edges.depth):
+        step = 1 << (edges.depth - 1 - depth)
+        for at in range(len(cells)):
+            feature = U64(cells[at] >> 8)
+            probe, end = edges.starts[feature] + (cells[at] & 255) + step - 1, edges.starts[feature + U64(1)]
+            cells[at] += step * ((probe < end) & (edges.values[U64(min(probe, end))] < own[at]))
+    for at in range(len(cells)):
+        code = 1 + (cells[at] & 255) if own[at] == own[at] else MISSING
+        cells[at] = entries.offsets[U64(cells[at] >> 8)] + code
 
 
 def copy_row(row: int, picked: Array, source: Entries, target: Entries) -> None:
@@ -105,17 +125,59 @@ def spread_row(row: int, entries: Entries, rows: Array) -> None:
         rows[row, feature] = entries.cells[at] - entries.offsets[feature]
 
 
-def add_trees_to_row(row: int, entries: Entries, forest: Forest, starts: Array, scores: Array) -> None:
-    width, output = forest.values.shape[1], 0
-    for start in starts:
-        node = U64(start)
-        while U64(start + forest.links[node, 1]) != node:
-            rule, left = forest.links[node, 0], U64(start + forest.links[node, 1])
-            code = sparse_code(entries, U32(row), U32(feature_of(rule)))
-            node = left if goes_left(rule, forest.members[node], code) else left + U64(1)
-        for column in range(width):
-            scores[U64(output + column), row] += forest.values[node, column]
-        output = output + width if output + width < len(scores) else 0
+def count_cells(item: int, counts: Array, entries: Entries, stride: int) -> None:
+    for at in range(entries.starts[item * stride], entries.starts[item * stride + 1]):
+        fetch_add(counts, entries.cells[at], 1)
+
+
+def fill_columns(row: int, entries: Entries, targets: Array) -> None:
+    """A cell's target is its feature's place in `entries.columns`, above its code; or is negative."""
+    for at in range(entries.starts[row], entries.starts[row + 1]):
+        target = targets[entries.cells[U64(at)]]
+        if target >= 0:
+            entries.columns[U32(target >> 8), U32(row)] = target & 255
+
+
+@cache
+def tree_adder(run: int) -> Function:
+    """An item takes `run` rows, 64 at most."""
+
+    def add_trees(item: int, entries: Entries, forest: Forest, starts: Array, scores: Array) -> None:
+        first, width, output = item * run, forest.values.shape[1], 0
+        count = min(run, scores.shape[1] - first)
+        for start in starts:
+            common, strays = _follow_zeros(entries, forest, start, first, count) if run > 1 else (0, -1)
+            for place in range(count):
+                row = U32(first + place)
+                leaf = _leaf_of(entries, forest, start, row) if (strays >> place) & 1 else common
+                for column in range(width):
+                    scores[U64(output + column), row] += forest.values[U64(start + leaf), column]
+            output = output + width if output + width < len(scores) else 0
+
+    return add_trees
+
+
+def _follow_zeros(
+    entries: Entries, forest: Forest, start: Scalar, first: int, count: int
+) -> tuple[int, Scalar]:
+    """The leaf of a row of zeros, and a bit for each of these rows that may leave the way there."""
+    node, strays = 0, np.int64(0)
+    while forest.links[U64(start + node), 1] != node:
+        feature = U32(feature_of(forest.links[U64(start + node), 0]))
+        word, bits = _filter_probe(entries, feature)
+        filters = entries.filters[word, first:]
+        for place in range(count):
+            strays |= np.int64(filters[place] & bits == bits) << place
+        node = child_for(forest, U64(start + node), entries.zero_codes[feature])
+    return node, strays
+
+
+def _leaf_of(entries: Entries, forest: Forest, start: Scalar, row: Scalar) -> int:
+    node = 0
+    while forest.links[U64(start + node), 1] != node:
+        feature = U32(feature_of(forest.links[U64(start + node), 0]))
+        node = child_for(forest, U64(start + node), sparse_code(entries, row, feature))
+    return node
 
 
 @cache
