@@ -1,12 +1,14 @@
 """Cross-validation that bins the table once for all folds."""
 
 import time
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GroupKFold, check_cv
 
+from gpuboost.boosting.held_rows import groups_of
 from gpuboost.data import Dataset
 from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators.inputs import fit_backend, training_set
@@ -15,25 +17,40 @@ from gpuboost.losses.examples import on_host
 
 
 def cross_validate(
-    estimator: Any, X: Any, y: Any = None, cv: Any = 5, groups: Any = None, **columns: Any
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    cv: Any = 5,
+    groups: Any = None,
+    *,
+    sample_weight: Any = None,
+    base_margin: Any = None,
+    qid: Any = None,
+    event: Any = None,
 ) -> dict[str, Any]:
-    """Fits a clone on each fold's training rows, and measures `eval_metric` on its test rows.
+    """Fits a clone on each fold's training rows, and measures its `eval_metric` on the test rows.
 
     `cv` is a number of folds or any scikit-learn splitter; a number keeps `groups`, or else queries,
-    whole. `columns` are `sample_weight`, `base_margin`, `qid` or `event`. The test rows play no part
-    in early stopping or in target statistics. Returns, by fold, "test_<metric>", "fit_time" and
-    "estimator".
+    whole. The test rows play no part in early stopping or in target statistics. Returns, by fold,
+    "test_<metric>", "fit_time" and "estimator".
     """
-    params = estimator.get_params(deep=False)
-    check_values(params)
+    if not hasattr(estimator, "evaluate"):
+        raise TypeError(f"{type(estimator).__name__} has no eval_metric; use scikit-learn's cross_validate")
+    check_values(params := estimator.get_params(deep=False))
     backend = fit_backend(X, params)
-    dataset = training_set(X, {"y": y, **columns}, params, backend, None)
-    if groups is not None:
-        groups = on_host(row_array(groups, "groups", dataset.source_length, backend))
+    columns = {"y": y, "sample_weight": sample_weight, "base_margin": base_margin, "qid": qid, "event": event}
+    dataset = training_set(X, columns, params, backend, None)
+    units = groups_of(dataset, groups)
+    with backend.active():
+        classes = estimator._problem(params, dataset, backend, None)[2]  # a fold may lack a rare one
+    if dataset is X:
+        folds = _folds(cv, on_host(dataset.y), units, is_classifier(estimator))
+    else:
+        folds = _folds_of_table(cv, dataset, y, qid if groups is None else groups, is_classifier(estimator))
     results: dict[str, Any] = {"fit_time": [], "estimator": []}
-    for train, test in _folds(cv, dataset, groups, is_classifier(estimator)):
-        began = time.perf_counter()
-        fitted = clone(estimator).fit(dataset.subset(train), groups=groups)
+    for train, test in folds:
+        began, own_groups = time.perf_counter(), None if units is None else units[train]
+        fitted = clone(estimator)._fit(dataset.subset(train), None, own_groups, classes=classes)
         results["fit_time"].append(time.perf_counter() - began)
         results["estimator"].append(fitted)
         for name, score in fitted.evaluate(dataset.subset(test)).items():
@@ -41,20 +58,17 @@ def cross_validate(
     return {name: values if name == "estimator" else np.array(values) for name, values in results.items()}
 
 
-def _folds(cv: Any, dataset: Dataset, groups: np.ndarray | None, classifier: bool) -> Any:
-    """Positions in the dataset, which lacks the rows of X that have a weight of 0."""
-    sources = dataset.kept(np.arange(dataset.source_length))
-    places = np.full(dataset.source_length, -1)
-    places[sources] = np.arange(len(sources))
-    if np.iterable(cv):
-        return [[places[part][places[part] >= 0] for part in fold] for fold in cv]
-    labels = on_host(dataset.y)
-    units = (
-        dataset.kept(groups) if groups is not None else None if dataset.qid is None else on_host(dataset.qid)
-    )
-    splitter = (
-        GroupKFold(cv)
-        if units is not None and isinstance(cv, int)
-        else check_cv(cv, labels, classifier=classifier)
-    )
-    return splitter.split(sources[:, None], labels, units)
+def _folds(cv: Any, labels: np.ndarray, groups: np.ndarray | None, classifier: bool) -> Any:
+    if groups is not None and (cv is None or isinstance(cv, Integral)):
+        cv = GroupKFold(5 if cv is None else cv)
+    return check_cv(cv, labels, classifier=classifier).split(np.empty((len(labels), 0)), labels, groups)
+
+
+def _folds_of_table(cv: Any, dataset: Dataset, y: Any, groups: Any, classifier: bool) -> Any:
+    """The splitter numbers the rows of X. The dataset lacks those that have a weight of 0."""
+    rows, backend = dataset.source_length, dataset.backend
+    places = np.full(rows, -1)
+    places[dataset.kept(np.arange(rows))] = np.arange(len(dataset))
+    groups = None if groups is None else on_host(row_array(groups, "groups", rows, backend))
+    folds = _folds(cv, on_host(row_array(y, "y", rows, backend)), groups, classifier)
+    return ([places[part][places[part] >= 0] for part in fold] for fold in folds)

@@ -1,6 +1,7 @@
 """What the tests of the data layer check a Dataset against."""
 
 import numpy as np
+
 from gpuboost_kernels.portable.layout import row_bytes
 
 

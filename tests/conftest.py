@@ -1,6 +1,6 @@
 import pytest
-from emulator import KERNELS, Emulator
 
+from emulator import KERNELS, Emulator
 from gpuboost import devices
 
 try:

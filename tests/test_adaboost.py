@@ -105,6 +105,13 @@ def test_r2_follows_drucker(loss):
     np.testing.assert_allclose(next(model.staged_predict(x)), predictions[0], atol=1e-5)
 
 
+def test_setting_only_the_leaves_lifts_the_depth():
+    x, y, _ = tie_free(2)
+    assert AdaBoostClassifier(n_estimators=1, max_leaves=16, device="cpu").fit(x, y).model_.trees.sizes == [
+        31
+    ]
+
+
 def test_a_perfect_stump_is_the_whole_model():
     x = np.arange(20.0)[:, None]
     model = AdaBoostClassifier(device="cpu").fit(x, x[:, 0] > 6)

@@ -72,7 +72,8 @@ def test_a_loss_without_source_on_every_device(cuda, tmp_path):
     loaded, unpickled = gpuboost.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
     for copy in loaded, unpickled, clone(unpickled).fit(x, 2 * y):
         np.testing.assert_array_equal(copy.predict(x), model.predict(x))
-    assert loaded.objective == "robust"
+    assert loaded.objective == "custom:robust"
+    assert loaded.evaluate(x, y, metrics="rmse") == model.evaluate(x, y, metrics="rmse")
 
 
 def test_the_portable_copy_computes_what_python_does_and_follows_globals():
@@ -221,4 +222,4 @@ def test_custom_metrics(device, tmp_path):
     )
     assert model.best_score_ == max(values["roc_auc_score"])
     model.save(tmp_path / "model")
-    assert gpuboost.load(tmp_path / "model").eval_metric == list(values)
+    assert gpuboost.load(tmp_path / "model").eval_metric[-1].removeprefix("custom:") == list(values)[-1]

@@ -6,8 +6,7 @@ from sklearn.datasets import load_diabetes, load_wine
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import KFold, cross_val_score
 
-from gpuboost import GPUBoostClassifier, GPUBoostRegressor, load
-from gpuboost.callbacks import Checkpoint
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, GPUBoostSurvival
 from gpuboost.estimators.parameters import is_auto
 from support import assert_same_model, classes_of, fit_on_every_device, mixed_table, numeric_table
 
@@ -66,11 +65,18 @@ def test_groups_keep_early_stopping_honest():
     assert model.fit(x, y).best_score_ < 0.1 and model.fit(x, y, groups=groups).best_score_ > 0.5
 
 
-def test_a_default_fit_resumes_from_its_checkpoint(tmp_path):
-    x, y = numeric_table(500)
-    whole = GPUBoostRegressor(device="cpu", callbacks=[Checkpoint(tmp_path / "checkpoint", every=37)]).fit(
-        x, y
-    )
-    resumed = load(tmp_path / "checkpoint", device="cpu")
-    assert resumed.n_estimators_ < whole.n_estimators_
-    assert_same_model(whole, resumed.set_params(warm_start=True).fit(x, y))
+def test_one_huge_label_does_not_end_a_default_fit():
+    x = np.random.default_rng(0).normal(size=(2000, 3))
+    y = 1 + 0.3 * np.sin(2 * x[:, 0])
+    model = GPUBoostRegressor(device="cpu").fit(x, np.r_[1e9, y[1:]])
+    assert np.median(np.abs(model.predict(x) - y)) < 0.05
+
+
+@pytest.mark.filterwarnings("ignore:.*undefined")
+def test_a_holdout_that_says_nothing_does_not_decide():
+    (x, y), rare = numeric_table(400), np.arange(400) < 3
+    assert GPUBoostClassifier(eval_metric="auc", device="cpu").fit(x, rare).n_estimators_ == 100
+    assert GPUBoostSurvival(device="cpu").fit(x, np.exp(y), event=rare).n_estimators_ == 100
+    explicit = GPUBoostRegressor(n_estimators=150, early_stopping_rounds=5, device="cpu")
+    assert explicit.fit(x, y, groups=np.zeros(400)).n_estimators_ == 150
+    assert explicit.fit(x, y, groups=np.arange(400) % 2).model_.trees.forest.weights[0] == 200

@@ -26,7 +26,7 @@ from support import PLAIN, assert_same_model, numeric_table
 
 X, Y = numeric_table(200)
 WEIGHT_IS_NOT_COPIES = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative to their mean, and do not move bin edges"
+    f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative to their mean"
     for kind in ("dense", "sparse")
 }
 
@@ -115,7 +115,7 @@ def test_bad_data_names_its_cause(fit, message):
 
 
 def test_divergence_is_an_error():
-    with pytest.raises(FloatingPointError, match="diverged.*learning_rate"):
+    with pytest.raises(FloatingPointError, match=r"diverged.*learning_rate"):
         GPUBoostRegressor(n_estimators=200, **PLAIN | {"learning_rate": 1000}).fit(X, Y)
 
 
@@ -127,7 +127,7 @@ def test_only_auto_falls_back_and_it_says_why(monkeypatch):
     monkeypatch.setattr(devices, "_has_driver", lambda: True)
     with pytest.raises(RuntimeError, match="device='cuda' has no usable GPU: the driver is too old"):
         GPUBoostRegressor(device="cuda").fit(X, Y)
-    with pytest.warns(UserWarning, match="using the CPU.*the driver is too old"):
+    with pytest.warns(UserWarning, match=r"using the CPU.*the driver is too old"):
         assert GPUBoostRegressor(n_estimators=1).fit(X, Y).device_ == "cpu"
 
 
@@ -139,6 +139,7 @@ def test_device_arrays_give_the_same_model_and_stay_on_the_device(cuda):
         assert_same_model(host, model)
         assert model.device_ == "cuda:0"
         np.testing.assert_array_equal(model.predict(xp.asarray(X)).get(), host.predict(X))
+        assert model.score(*map(xp.asarray, (X, y, np.abs(Y)))) == host.score(X, y, np.abs(Y))
 
 
 def test_device_memory_is_released_when_fit_returns_or_raises(cuda, request):

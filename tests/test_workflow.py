@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, TimeSeriesSplit
 
 from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, cross_validate, load
-from gpuboost.boosting.holdout import held_out
-from gpuboost.callbacks import Checkpoint, LearningRateSchedule
+from gpuboost.boosting.held_rows import held_out
+from gpuboost.callbacks import Callback, Checkpoint, LearningRateSchedule
 from support import PLAIN, assert_same_model, classes_of, mixed_table, numeric_table
 
 SAMPLED = PLAIN | {"subsample": 0.7, "colsample_bynode": 0.7, "max_depth": 4}
@@ -151,6 +151,61 @@ def test_cross_validate_keeps_groups_whole():
     weights = np.arange(1200) > 10
     assert cross_validate(model, x, y, sample_weight=weights)["test_rmse"].max() < 0.1
     assert cross_validate(model, x, y, groups=groups, sample_weight=weights)["test_rmse"].min() > 0.5
+
+
+def test_cross_validate_numbers_the_rows_that_it_is_given():
+    rng, model = np.random.default_rng(0), GPUBoostRegressor(n_estimators=50, **PLAIN)
+    groups, order = np.arange(400) // 10, rng.permutation(400)
+    x, y = rng.normal(size=(40, 3))[groups], rng.normal(size=40)[groups]
+    shuffled = Dataset(x, y, device="cpu").subset(order)
+    assert cross_validate(model, shuffled, groups=groups[order], cv=np.int64(3))["test_rmse"].min() > 0.5
+    results = cross_validate(model, x, y, cv=PredefinedSplit(groups % 2), sample_weight=groups > 3)
+    assert [each.model_.trees.forest.weights[0] for each in results["estimator"]] == [180, 180]
+
+
+def test_cross_validate_takes_a_class_that_a_fold_lacks():
+    x, y = numeric_table(90)
+    results = cross_validate(GPUBoostClassifier(n_estimators=2, **PLAIN), x, np.r_[7, y[1:] > 0], cv=KFold(3))
+    assert np.isfinite(results["test_log_loss"]).all()
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"n_estimators": 500, "early_stopping_rounds": 20, "refit": True},
+        {"n_estimators": 500, "early_stopping_rounds": 20, "dropout_rate": 0.2},
+    ],
+    ids=["default", "refit", "dart"],
+)
+def test_a_fit_with_a_holdout_resumes_from_any_checkpoint(tmp_path, params):
+    class KeepEach(Callback):
+        def after_round(self, state):
+            if state.number % 15 == 0:
+                state.save(tmp_path / f"{len(list(tmp_path.iterdir())):03}")
+
+    x, y = numeric_table(300)
+    whole = GPUBoostRegressor(device="cpu", learning_rate=0.3, callbacks=[KeepEach()], **params).fit(x, y)
+    first, *_, last = sorted(tmp_path.iterdir())
+    for path in (first, last):
+        assert_same_model(whole, load(path, device="cpu").set_params(warm_start=True).fit(x, y))
+
+
+def test_warm_start_neither_ignores_a_change_nor_validates_on_rows_it_has_seen():
+    x, y = numeric_table(500)
+
+    def continued(**changes):
+        model = GPUBoostRegressor(n_estimators=2, warm_start=True, device="cpu").fit(x, y)
+        return model.set_params(**{"n_estimators": 3} | changes).fit(x, y)
+
+    assert continued(max_leaves=100).model_.trees.sizes[-1] == 199
+    assert continued(sampling="gradient").params_["subsample"] == 0.5
+    with pytest.raises(ValueError, match="same monotone_constraints"):
+        continued(monotone_constraints={0: 1})
+    with pytest.raises(ValueError, match="pass eval_set"):
+        continued(early_stopping_rounds=5)
+    with pytest.warns(UserWarning, match="adds no rounds"):
+        continued(n_estimators="auto")
 
 
 def test_the_progress_bar_shows_rounds_and_metrics(capsys):

@@ -36,8 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
     names = ["gpuboost", *arguments.peers]
     report.print_heading("Defaults", [LIBRARIES[name] for name in names if name in LIBRARIES])
     print(
-        f"Test log loss or RMSE, and seconds to fit with {arguments.threads} threads, as means over the splits.\n"
-        f"gpuboost runs on {arguments.devices[0]}, its peers on the CPU. The ratio is to the best peer's loss.\n"
+        f"Test log loss or RMSE, and seconds to fit on {arguments.threads} threads: means over the splits.\n"
+        f"gpuboost runs on {arguments.devices[0]}, its peers on the CPU. The ratio is to the best peer.\n"
     )
     rows, ratios, seconds = [], [], dict.fromkeys(names, 0.0)
     for table in arguments.tables:

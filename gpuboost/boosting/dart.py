@@ -5,6 +5,7 @@ sum then depends only on the present trees, and a resumed fit continues as the f
 """
 
 import weakref
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -33,9 +34,18 @@ class Dart(GradientBoosting):
         this = weakref.proxy(self)  # a reference cycle would hold device memory until the next collection
         return [OnHost(lambda: this._drop()), self._grow(), OnHost(lambda: this._restore())]
 
-    def resume(self, trees: Trees) -> None:
+    def resume(self, trees: Trees, notes: Mapping[str, list[float]]) -> None:
         self._parts = [trees]
         self._add(trees)
+        if "best_leaves" in notes:
+            values = np.array(notes["best_leaves"], np.float32).reshape(-1, trees.forest.values.shape[1])
+            self._best = trees.first(int(np.searchsorted(trees.starts, len(values)))).with_values(values)
+
+    def notes(self, final: bool) -> dict[str, list[float]]:
+        """The best round's trees have been rescaled since, so a checkpoint keeps their old leaves."""
+        if final or self._best is None or not self.setup.params["early_stopping_rounds"]:
+            return {}
+        return {"best_leaves": self._best.forest.values.ravel().tolist()}
 
     def _drop(self) -> None:
         per_round, round_ = self.journal.trees_per_round, self.journal.first_round

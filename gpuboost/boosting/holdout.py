@@ -7,50 +7,75 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, train
-from gpuboost.data import Dataset
-from gpuboost.data.row_arrays import row_array
 from gpuboost.losses.examples import on_host
 from gpuboost.model.file import FilePath
-from gpuboost_kernels.portable.hashing import HOLDOUT, draw_key, mix
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
-ROUNDS_WITHOUT_HOLDOUT = 100
+SPLIT = "validation_fraction", "validation_split", "random_state"
+ON_SPLIT, REFITTING = "split", "refit"  # the stages that a History may be from
+
+
+class Choices(NamedTuple):
+    """Resolved parameters. The others get a trial if the first calls for a holdout and a refit."""
+
+    first: dict[str, Any]
+    others: Sequence[dict[str, Any]] = ()
+    handicap: float = 0.0  # the share by which another's held-out score must beat the first's
+    blind_rounds: int | None = None  # to take if nothing can be held out; by default all that are allowed
 
 
 class Holdout(NamedTuple):
-    groups: Any  # the user's, with a value for each row of X
+    groups: Any  # the user's
     stratified: bool  # the targets are classes
-    alternatives: Sequence[Mapping[str, Any]]  # changes to the parameters, tried too if rows are held out
     owns_data: bool  # the dataset's bins may be let go
 
 
-def train_with_holdout(job: Job, holdout: Holdout, save: Callable[[Outcome, FilePath], None]) -> Outcome:
+def train_with_holdout(
+    job: Job, holdout: Holdout, choices: Choices, save: Callable[[Outcome, FilePath], None]
+) -> Outcome:
     params, dataset = job.params, job.data.dataset
-    units = _units(dataset, holdout.groups, job)
+    groups = groups_of(dataset, holdout.groups)
     if job.eval_sets or not params["early_stopping_rounds"]:
         return train(job, save)
-    classes = (
-        on_host(job.data.targets)[:, 0] if holdout.stratified and job.data.targets.shape[1] == 1 else None
-    )
-    share, split, seed = params["validation_fraction"], params["validation_split"], params["random_state"]
-    held = held_out(len(dataset), share, split, seed, units, classes)
+    if job.earlier and not (
+        job.earlier.history.stage == ON_SPLIT and all(job.earlier.params[k] == params[k] for k in SPLIT)
+    ):
+        raise ValueError(
+            "warm_start's model was trained on the rows that early stopping would hold out: pass eval_set"
+        )
+    held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
     if not held.any():
-        return train(_for_rounds(job, params, ROUNDS_WITHOUT_HOLDOUT), save)
+        return train(_for_rounds(job, params, blind_rounds), save)
     dataset.release(rows_too=False)
-    trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)])
+    trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=ON_SPLIT)
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
-    changes = [{"callbacks": None} | dict(change) for change in ({}, *holdout.alternatives)]
-    model, history, best = min(
-        (train(replace(trial, params={**params, **each}), save) for each in changes), key=_loss
+    first, *others = (
+        train(replace(trial, params={**params, **each, "callbacks": None}), save)
+        for each in ({}, *choices.others)
     )
     del trial
-    final = train(
-        _for_rounds(job, {**best, "callbacks": params["callbacks"]}, round(REFIT_ROUNDS * model.rounds)), save
-    )
-    return final._replace(history=replace(history, records=final.history.records))
+    rivals = [each for each in others if _loss(each) < _loss(first) - choices.handicap * abs(_loss(first))]
+    model, history, best = winner = min(rivals, key=_loss, default=first)
+    rounds = round(REFIT_ROUNDS * model.rounds) if _loss(winner) < math.inf else blind_rounds
+    refit = _for_rounds(job, {**best, "callbacks": params["callbacks"]}, rounds)
+    final = train(replace(refit, stage=REFITTING), save)
+    return final._replace(history=replace(history, records=final.history.records, stage=None))
+
+
+def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
+    """Classes, and events, are held out in proportion. Without an event there is nothing to measure."""
+    events, classes = job.data.dataset.event, None
+    if events is not None:
+        classes = on_host(events).astype(np.uint8)
+    elif holdout.stratified and job.data.targets.shape[1] == 1:
+        classes = on_host(job.data.targets)[:, 0]
+    share, split, seed = (job.params[name] for name in SPLIT)
+    held = held_out(len(job.data.dataset), share, split, seed, groups, classes)
+    return held & (events is None or on_host(events)[held].any())
 
 
 def _loss(outcome: Outcome) -> float:
@@ -63,41 +88,6 @@ def _loss(outcome: Outcome) -> float:
 def _for_rounds(job: Job, params: Mapping[str, Any], rounds: int) -> Job:
     rounds = max(1, min(rounds, params["n_estimators"]))
     return replace(job, params={**params, "n_estimators": rounds, "early_stopping_rounds": None})
-
-
-def _units(dataset: Dataset, groups: Any, job: Job) -> np.ndarray | None:
-    """What must stay whole: the user's groups, or else queries."""
-    if groups is None:
-        return None if dataset.qid is None else on_host(dataset.qid)
-    return dataset.kept(on_host(row_array(groups, "groups", dataset.source_length, job.backend)))
-
-
-def held_out(
-    rows: int, share: float, split: str, seed: int, groups: np.ndarray | None, classes: np.ndarray | None
-) -> np.ndarray:
-    """A mask of about that share of the rows. Groups stay whole, and every class stays in training."""
-    if groups is None:
-        units, firsts = np.arange(rows), np.arange(rows)
-    else:
-        _, firsts, units = np.unique(groups, return_index=True, return_inverse=True)
-    with np.errstate(over="ignore"):
-        keys = -firsts if split == "last" else mix(draw_key(seed, 0, HOLDOUT), firsts.astype(np.uint64))
-    held = np.zeros(len(firsts), bool)
-    if groups is None and classes is not None and split == "random":
-        order = np.argsort(classes, kind="stable")
-        for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
-            held[members[_smallest(keys[members], share)]] = True
-    else:
-        held[_smallest(keys, share)] = True
-    if classes is not None:
-        lost = np.setdiff1d(classes[held[units]], classes[~held[units]])
-        held[units[np.isin(classes, lost)]] = False
-    return held[units]
-
-
-def _smallest(keys: np.ndarray, share: float) -> np.ndarray:
-    count = min(round(share * len(keys)), len(keys) - 1)
-    return np.argpartition(keys, count)[:count]
 
 
 def _part(data: Labelled, mask: np.ndarray) -> Labelled:

@@ -46,8 +46,8 @@ class Method:
         self.records: dict[str, list[float]] = {}  # whatever else the method has to say, by round
         self._parts: list[Trees] = []
 
-    def resume(self, trees: Trees) -> None:
-        """Continues from the trees of an earlier fit."""
+    def resume(self, trees: Trees, notes: Mapping[str, list[float]]) -> None:
+        """Continues from the trees and notes of an earlier fit."""
         backend = self.setup.backend
         forest, starts = trees.on(backend), backend.to_device(trees.starts)
         backend.run([each.add(forest, starts) for each in (self.setup.train, *self.setup.others)])
@@ -61,6 +61,10 @@ class Method:
     def trees(self) -> Trees:
         self._parts = [Trees.joined(self._parts)]
         return self._parts[0]
+
+    def notes(self, final: bool) -> dict[str, list[float]]:
+        """What the History keeps for the method. Unless it is `final`, that must be enough to resume."""
+        return self.records
 
     def mark_best(self) -> None:
         """The latest round is the best so far."""

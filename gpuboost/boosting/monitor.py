@@ -16,6 +16,7 @@ class History:
     best_round: int | None = None
     best_score: float | None = None
     higher_is_better: bool = False
+    stage: str | None = None  # of a fit with a holdout, if it can be resumed there
     records: dict[str, list[float]] = field(default_factory=dict)  # the method's own, by round
 
     def first(self, rounds: int) -> "History":
@@ -73,11 +74,8 @@ class Monitor:
             return False
         group, name, measurement, _, _ = self._logs[-1]
         score, best = metrics[group][name], history.best_score
-        if (
-            best is None
-            or math.isnan(best)
-            or (score > best if measurement.higher_is_better else score < best)
-        ):
+        is_better = best is None or (score > best if measurement.higher_is_better else score < best)
+        if is_better or (best is not None and math.isnan(best) and not math.isnan(score)):
             history.best_round, history.best_score = round_, score
             history.higher_is_better = measurement.higher_is_better
         return history.best_round == round_
@@ -89,7 +87,7 @@ class Monitor:
             group: {name: row[-1] for name, row in named.items() if row}
             for group, named in earlier.values.items()
         }
-        if now == then:
+        if repr(now) == repr(then):  # the order matters too, since the last metric decides
             self.history = earlier
         else:
             self.note(self._first_round - 1, now)

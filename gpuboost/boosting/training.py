@@ -43,6 +43,7 @@ class Job:
     data: Labelled
     eval_sets: Sequence[Labelled] = ()
     earlier: Outcome | None = None  # to continue from
+    stage: str | None = None  # for the History
 
 
 def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
@@ -71,15 +72,21 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     done = earlier.rounds if earlier else 0
     monitor = Monitor(method.journal, watched, params["early_stopping_rounds"], done)
     if job.earlier:
-        method.resume(job.earlier.model.trees)
+        method.resume(job.earlier.model.trees, job.earlier.history.records)
         monitor.resume(job.earlier.history)
+        if monitor.history.best_round == done - 1:
+            method.mark_best()
 
     def outcome(final: bool) -> Outcome:
         best, offsets = monitor.history.best_round, job.data.dataset.base_margin is not None
         cut = final and params["early_stopping_rounds"] and best is not None
         trees = method.best_trees(best + 1) if cut and best is not None else method.trees()
         model = Model(encoding, loss, units, start, trees, offsets)
-        return Outcome(method.finished(model), replace(monitor.history, records=method.records), params)
+        return Outcome(
+            method.finished(model),
+            replace(monitor.history, records=method.notes(final), stage=job.stage),
+            params,
+        )
 
     run_rounds(method, monitor, done, lambda path: save(outcome(final=False), path))
     return outcome(final=True)

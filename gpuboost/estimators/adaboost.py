@@ -1,16 +1,19 @@
 """AdaBoost, with its theory as attributes."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.adaboost import AdaBoost
 from gpuboost.boosting.adaboost_r2 import AdaBoostR2
+from gpuboost.boosting.holdout import Choices
 from gpuboost.boosting.method import Method, Setup
-from gpuboost.boosting.training import Labelled
+from gpuboost.boosting.training import Labelled, Outcome
 from gpuboost.data import Dataset
 from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators import defaults
@@ -35,12 +38,14 @@ class Reweighted(Estimator):
     n_estimators: int = 50
     learning_rate: float = 1.0
 
-    def _resolved(
-        self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-    ) -> list[dict[str, Any]]:
-        if dataset.base_margin is not None:
+    def _choices(
+        self, given: Mapping[str, Any], data: Labelled, loss: Loss, earlier: Outcome | None
+    ) -> Choices:
+        if data.dataset.base_margin is not None:
             raise ValueError(f"{type(self).__name__} takes no base_margin")
-        return [defaults.for_adaboost(given, dataset)]
+        if isinstance(given["max_leaves"], Integral) and given["max_depth"] == type(self).max_depth:
+            given = {**given, "max_depth": None}  # setting only the leaves lifts the depth
+        return Choices(defaults.for_adaboost(given, data.dataset))
 
     def _record(self, name: str) -> np.ndarray:
         check_is_fitted(self)
@@ -159,6 +164,10 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
 
     def predict(self, X: Any) -> Array:
         return self._medians(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination."""
+        return self._scored(r2_score, self.predict(X), y, sample_weight)
 
     def predict_raw(self, X: Any) -> Array:  # type: ignore[override]
         return self._medians(X)

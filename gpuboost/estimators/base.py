@@ -10,16 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.dart import Dart
 from gpuboost.boosting.gradient import GradientBoosting as GradientMethod
-from gpuboost.boosting.holdout import Holdout, train_with_holdout
+from gpuboost.boosting.holdout import Choices, Holdout, train_with_holdout
 from gpuboost.boosting.method import Method, Setup
 from gpuboost.boosting.training import Job, Labelled, Outcome, scored_by
 from gpuboost.data import Dataset
-from gpuboost.estimators import defaults, saving
+from gpuboost.estimators import continuing, defaults, saving
 from gpuboost.estimators.explaining import Explaining
 from gpuboost.estimators.exporting import Exporting
 from gpuboost.estimators.inputs import evaluation_sets, fit_backend, training_set
 from gpuboost.estimators.parameters import check_names, check_values, is_auto
 from gpuboost.losses.base import Loss
+from gpuboost.losses.examples import check_offsets_shape
 from gpuboost.metrics import measure, metric_names
 from gpuboost.model.file import FilePath
 from gpuboost_kernels.backend import Backend
@@ -83,46 +84,48 @@ class Estimator(Explaining, Exporting):
         """
         return self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin)
 
-    def _fit(self, table: Any, eval_set: Any, groups: Any, **columns: Any) -> Self:
-        """A fit that fails leaves the estimator as it was."""
+    def _fit(
+        self, table: Any, eval_set: Any, groups: Any, classes: np.ndarray | None = None, **columns: Any
+    ) -> Self:
+        """A fit that fails leaves the estimator as it was. `classes` may list more than the labels have."""
         check_values(given := self.get_params(deep=False))
         backend = fit_backend(table, given)
         with backend.active():
-            self._fit_on(backend, table, eval_set, groups, columns)
+            self._fit_on(backend, table, eval_set, groups, classes, columns)
         return self
 
     def _fit_on(
-        self, backend: Backend, table: Any, eval_set: Any, groups: Any, columns: dict[str, Any]
+        self, backend: Backend, table: Any, eval_set: Any, groups: Any, known: Any, columns: dict[str, Any]
     ) -> None:
         """A frame of its own, so that its device arrays are gone by the time the backend is left."""
-        given = self.get_params(deep=False)
-        earlier = (
-            Outcome(self.model_, self._history, self.params_)
-            if given.get("warm_start") and hasattr(self, "model_")
-            else None
-        )
+        given, earlier = self.get_params(deep=False), None
+        if given.get("warm_start") and hasattr(self, "model_"):
+            earlier, known = (
+                Outcome(self.model_, self._history, self.params_),
+                getattr(self, "classes_", None),
+            )
         dataset = training_set(table, columns, given, backend, earlier.model.schema if earlier else None)
         others = evaluation_sets(eval_set, dataset, backend, self.n_jobs)
-        known = getattr(self, "classes_", None) if earlier else None
         loss, encode, classes = self._problem(given, dataset, backend, known)
-        if earlier:
-            self._check_continuation(loss, dataset)
-        params, *alternatives = self._resolved(given, dataset, loss, self.params_ if earlier else None)
-        settings = defaults.ABSENT | params
-        if others or settings["early_stopping_rounds"] or not is_auto(settings["eval_metric"]):
-            metric_names(settings["eval_metric"], loss)
-        job = Job(backend, self._method, settings, loss, encode(dataset), [*map(encode, others)], earlier)
+        if dataset.base_margin is not None:
+            check_offsets_shape(dataset.base_margin, len(dataset), loss.outputs)
+        data = encode(dataset)
+        choices = self._choices(given, data, loss, earlier)
+        params = defaults.ABSENT | choices.first
+        if others or params["early_stopping_rounds"] or not is_auto(params["eval_metric"]):
+            metric_names(params["eval_metric"], loss)
+        job = Job(backend, self._method, params, loss, data, [*map(encode, others)], earlier)
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
-            used = {name: outcome.params[name] for name in params}
+            used = {name: outcome.params[name] for name in given}
             estimator._adopt(outcome.model, outcome.history, used, classes, backend.name)
             return estimator
 
         def save(outcome: Outcome, path: FilePath) -> None:
             adopt(copy(self), outcome).save(path)
 
-        holdout = Holdout(groups, classes is not None, alternatives, owns_data=dataset is not table)
-        adopt(self, train_with_holdout(job, holdout, save))
+        holdout = Holdout(groups, classes is not None, owns_data=dataset is not table)
+        adopt(self, train_with_holdout(job, holdout, choices, save))
 
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None
@@ -130,32 +133,14 @@ class Estimator(Explaining, Exporting):
         """The loss, how labels become its targets, and the classes if any, unless they are known already."""
         raise NotImplementedError
 
-    def _resolved(
-        self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-    ) -> list[dict[str, Any]]:
-        """The parameters, with a value for each "auto", and then other choices that are worth a trial.
-
-        `earlier` are those of the fit being continued.
-        """
+    def _choices(
+        self, given: Mapping[str, Any], data: Labelled, loss: Loss, earlier: Outcome | None
+    ) -> Choices:
+        """The parameters, with a value for each "auto". `earlier` is the fit being continued."""
         raise NotImplementedError
 
     def _method(self, setup: Setup) -> Method:
         raise NotImplementedError
-
-    def _check_continuation(self, loss: Loss, dataset: Dataset) -> None:
-        rounds = self.get_params()["n_estimators"]
-        if not is_auto(rounds) and rounds < self.n_estimators_:
-            raise ValueError(
-                f"n_estimators is {rounds}, but warm_start's model already has {self.n_estimators_} rounds"
-            )
-        if (type(loss), loss.outputs) != (type(self.model_.loss), self.model_.loss.outputs):
-            raise ValueError(
-                f"warm_start needs the same objective and targets: {self.model_.loss}, not {loss}"
-            )
-        if self.get_params()["multi_strategy"] not in ("auto", self.params_["multi_strategy"]):
-            raise ValueError(f"warm_start needs the same multi_strategy, {self.params_['multi_strategy']!r}")
-        if self.model_.needs_offsets != (dataset.base_margin is not None):
-            raise ValueError("warm_start needs base_margin in both fits, or in neither")
 
     def save(self, path: FilePath) -> None:
         """Writes the fitted estimator to one file, for `gpuboost.load`. A failure keeps the old file."""
@@ -189,6 +174,8 @@ class Stoppable(Estimator):
         dataset = training_set(table, columns, given, backend, model.schema)
         if model.needs_offsets and dataset.base_margin is None:
             raise ValueError("the model was fitted with base_margin, so it needs one to be evaluated")
+        if str(given.get("objective")).startswith(saving.CUSTOM):  # labels are read alike without its code
+            given["objective"] = getattr(type(self), "objective", None)
         encode = self._problem(given, dataset, backend, getattr(self, "classes_", None))[1]
         return measure(metrics, scored_by(model, encode(dataset), backend), model.loss)
 
@@ -211,10 +198,14 @@ class GradientBoosting(Stoppable):
     callbacks: Any = None
     warm_start: bool = False
 
-    def _resolved(
-        self, given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-    ) -> list[dict[str, Any]]:
-        return defaults.for_gradient_boosting(given, dataset, loss, earlier)
+    def _choices(
+        self, given: Mapping[str, Any], data: Labelled, loss: Loss, earlier: Outcome | None
+    ) -> Choices:
+        if earlier is None:
+            return defaults.for_gradient_boosting(given, data, loss)
+        continuing.check_continuation(given, earlier, loss, data.dataset)
+        chosen = continuing.earlier_choices(given, earlier)
+        return Choices(defaults.plain(continuing.inherited(given, earlier), data.dataset, loss, chosen))
 
     def _method(self, setup: Setup) -> Method:
         return Dart(setup) if self.dropout_rate else GradientMethod(setup)

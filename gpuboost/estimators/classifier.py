@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
@@ -56,7 +57,7 @@ class Classification(ClassifierMixin, Estimator):
         )
 
     def _probabilities_from(self, linked: Array) -> Array:
-        return linked[:, : len(self.classes_)]
+        return linked if len(self.classes_) > 1 else linked[:, :1] * 0 + 1
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         return self._predict_labels(X, base_margin)
@@ -64,6 +65,10 @@ class Classification(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows, classes), in the order of `classes_`."""
         return self._probabilities_from(self._predict(X, base_margin))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
+        """Accuracy."""
+        return self._scored(accuracy_score, self.predict(X, base_margin=base_margin), y, sample_weight)
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:
         return self.predict_raw(X, base_margin=base_margin)

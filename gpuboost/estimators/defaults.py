@@ -4,10 +4,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from gpuboost.boosting.holdout import Choices
+from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.parameters import check_together, is_auto
 from gpuboost.losses.base import Loss
 from gpuboost.losses.log_loss import SoftmaxLogLoss
+from gpuboost.losses.squared_error import SquaredError
 
 # What the engine uses where an estimator has no such parameter.
 ABSENT = {
@@ -38,6 +43,9 @@ DEPTH, LEAVES = 6, 31
 # When the rounds are left to early stopping.
 SMALL_ROWS = 5000  # up to here, random thresholds and small trees often do best
 TRIAL_ROWS, TRIAL_WORK = 100_000, 20_000_000  # other choices get a trial up to these; work is cells x outputs
+HANDICAP = 0.02  # on a larger table the first choice is seldom wrong, and held-out scores are noisy
+BLIND_ROUNDS = 100  # when no rows can be held out
+OUTLIER_SIZE, OUTLIER_ROUNDS = 1000, 400  # times the root of the other labels' summed squares
 REFIT_CELLS = 100_000_000  # beyond, the held-out rows add too little to be worth a second fit
 MOST_HELD_OUT = 100_000  # rows
 PATIENCE = 2.5  # over the learning rate: the rounds without progress that end a fit
@@ -49,25 +57,37 @@ BY_ROWS = [  # at least so many rows: learning rate, leaves, most rounds
 ]
 
 
-def for_gradient_boosting(
-    given: Mapping[str, Any], dataset: Dataset, loss: Loss, earlier: Mapping[str, Any] | None
-) -> list[dict[str, Any]]:
-    """The resolved parameters, and then others that a trial on held-out rows may prefer."""
-    fixed = {"max_delta_step": loss.max_step} | _tree_size(given) | _implied(given)
-    if earlier is not None or not is_auto(given["n_estimators"]):
-        params = _filled(given, PLAIN | fixed | dict(earlier or {}), dataset)
-        if earlier is not None and is_auto(given["n_estimators"]) and not given["early_stopping_rounds"]:
-            params["early_stopping_rounds"] = earlier["early_stopping_rounds"]
-        return [params]
-    choices = [
-        _filled(given, PLAIN | fixed | each | _implied(given), dataset)
-        for each in _tuned(given, dataset, loss)
-    ]
+def plain(
+    given: Mapping[str, Any], dataset: Dataset, loss: Loss, chosen: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Each "auto" is what the method implies, or else what was `chosen`, or else its usual value."""
+    usual = PLAIN | {"max_delta_step": loss.max_step} | _tree_size(given)
+    return _filled(given, usual | dict(chosen) | _implied(given), dataset)
+
+
+def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) -> Choices:
+    dataset = data.dataset
+    if not is_auto(given["n_estimators"]):
+        return Choices(plain(given, dataset, loss, {}))
+    if _is_ruled_by_one_label(data, loss):
+        return Choices(plain(given, dataset, loss, {"n_estimators": OUTLIER_ROUNDS}))
+    choices = [plain(given, dataset, loss, each) for each in _tuned(given, dataset, loss)]
     for params in choices:
         patience = min(math.ceil(PATIENCE / params["learning_rate"]), params["n_estimators"])
         params["early_stopping_rounds"] = params["early_stopping_rounds"] or max(patience, 10)
-    distinct = {repr([params[name] for name in given if is_auto(given[name])]): params for params in choices}
-    return list(distinct.values())
+    first, *others = {
+        repr([each[name] for name in given if is_auto(given[name])]): each for each in choices
+    }.values()
+    return Choices(first, others, HANDICAP if len(dataset) > SMALL_ROWS else 0.0, BLIND_ROUNDS)
+
+
+def _is_ruled_by_one_label(data: Labelled, loss: Loss) -> bool:
+    """Held-out squared error then only measures that label's neighbours, and would stop the fit at once."""
+    if not isinstance(loss, SquaredError):
+        return False
+    units = loss.units(data.targets)
+    reach = max(float(data.targets.max()) - max(units.shift), min(units.shift) - float(data.targets.min()))
+    return reach > OUTLIER_SIZE * math.sqrt(len(data.targets)) * units.scale
 
 
 def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[str, Any]]:
@@ -113,6 +133,7 @@ def for_adaboost(given: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
 
 def _filled(given: Mapping[str, Any], chosen: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
     params = {name: chosen.get(name, value) if is_auto(value) else value for name, value in given.items()}
+    params |= {name: value.item() for name, value in params.items() if isinstance(value, np.generic)}
     params |= {"random_state": int(params["random_state"] or 0), "max_bin": dataset.max_bin}
     check_together(ABSENT | params)
     return params

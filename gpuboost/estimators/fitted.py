@@ -1,6 +1,6 @@
 """What a fitted estimator holds, and what can be done with it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
+from gpuboost.data.arrays import as_array, is_device_array
 from gpuboost.devices import backend_for
+from gpuboost.losses.examples import on_host
 from gpuboost.model.batches import Work
 from gpuboost.model.model import Model
 from gpuboost.model.row import RowProgram
@@ -18,6 +20,7 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 FEW_ROWS = 16
+FEW_WALKS = 200_000  # rows times trees
 
 
 def _is_classifier(estimator: object) -> bool:
@@ -55,20 +58,36 @@ class Fitted(BaseEstimator):
         check_is_fitted(self)
         return backend_for(self.device, self.n_jobs)
 
+    def _predicting_backend(self, table: Any) -> Backend:
+        """Under "auto", a small table on the host is not worth a trip to the GPU. The bits are the same."""
+        check_is_fitted(self)
+        rows = getattr(table, "shape", None) or (len(table) if isinstance(table, list) else np.inf,)
+        is_small = rows[0] * len(self.model_.trees) <= FEW_WALKS and not is_device_array(table)
+        return backend_for("cpu" if self.device == "auto" and is_small else self.device, self.n_jobs)
+
+    def _on_host(self, values: Any, name: str) -> Any:
+        """An argument that scikit-learn's scores can take."""
+        return on_host(as_array(values, name, self._backend())[0]) if is_device_array(values) else values
+
+    def _scored(self, metric: Callable[..., Any], predictions: Array, y: Any, sample_weight: Any) -> float:
+        weights = self._on_host(sample_weight, "sample_weight")
+        return float(metric(self._on_host(y, "y"), on_host(predictions), sample_weight=weights))
+
     def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
-        backend = self._backend()
+        backend = self._predicting_backend(table)
         if self._is_quicker_by_row(table, backend, base_margin):
             return np.concatenate([self._predict_row(row, None, raw) for row in table])
         return _squeezed(self.model_.predict(table, backend, base_margin, raw))
 
     def _predict_labels(self, table: Any, base_margin: Any) -> Array:
         """Batch by batch, so that the scores of many classes are never held for all the rows."""
-        backend = self._backend()
+        backend = self._predicting_backend(table)
         if self._is_quicker_by_row(table, backend, base_margin):
             return self._labels_from(self._predict(table, None, raw=True))
-        return self.model_.predict(
-            table, backend, base_margin, True, lambda scores: self._labels_from(_squeezed(scores))
-        )
+        return self.model_.predict(table, backend, base_margin, True, self._labels_of_batch)
+
+    def _labels_of_batch(self, scores: Array) -> Array:
+        return self._labels_from(_squeezed(scores))
 
     def _is_quicker_by_row(self, table: Any, backend: Backend, base_margin: Any) -> bool:
         """For a few rows of floats on the CPU, preparing a batch costs more than predicting it."""
@@ -128,8 +147,10 @@ class Fitted(BaseEstimator):
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """What `predict` gives after each round."""
-        finish = self._labels_from if _is_classifier(self) else self._predictions_from
-        return (finish(stage) for stage in self._stages(X, base_margin, raw=_is_classifier(self)))
+        if _is_classifier(self):
+            backend = self._backend()
+            return self.model_.stages(X, backend, base_margin, True, self._labels_of_batch)
+        return (self._predictions_from(stage) for stage in self._stages(X, base_margin))
 
     @available_if(_is_classifier)
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:

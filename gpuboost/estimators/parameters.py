@@ -81,7 +81,7 @@ ALLOWED = {
 OTHER_NAMES = {
     "n_estimators": "num_boost_round num_iterations num_round iterations max_iter n_iters num_trees",
     "learning_rate": "eta shrinkage_rate",
-    "max_depth": "depth",
+    "max_depth": "depth estimator base_estimator",
     "max_leaves": "num_leaves max_leaf_nodes",
     "max_bin": "max_bins border_count",
     "reg_lambda": "lambda lambda_l2 l2_leaf_reg l2_regularization",

@@ -12,7 +12,6 @@ from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
-from gpuboost.losses.examples import on_host
 from gpuboost.losses.normal import Normal
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
@@ -62,9 +61,9 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """The coefficient of determination; under the normal loss, that of the mean."""
-        predictions = on_host(self.predict(X, base_margin=base_margin))
+        predictions = self.predict(X, base_margin=base_margin)
         means = predictions[:, 0] if isinstance(self.model_.loss, Normal) else predictions
-        return r2_score(y, means, sample_weight=sample_weight)
+        return self._scored(r2_score, means, y, sample_weight)
 
 
 def given_targets(dataset: Dataset) -> Array:

@@ -10,10 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
 from gpuboost.devices import backend_for
+from gpuboost.losses.user_arrays import name_of
 from gpuboost.model import file
 from gpuboost.model.file import FilePath
 
 ESTIMATORS: dict[str, type] = {}
+CUSTOM = "custom:"  # so that the name is never taken for a built-in one
 
 
 def save(estimator: Any, path: FilePath) -> None:
@@ -51,16 +53,16 @@ def load(path: FilePath, device: str = "auto", n_jobs: int | None = None) -> Any
     return estimator
 
 
+def stored(value: Any) -> Any:
+    """A parameter as JSON can hold it. Code cannot go in the file, so a function leaves its name."""
+    if isinstance(value, Mapping):
+        return {"items": [*value.items()]}  # JSON's own keys are only strings
+    if callable(value):
+        return CUSTOM + name_of(value)
+    return [*map(stored, value)] if np.iterable(value) and not isinstance(value, str) else value
+
+
 def _stored(params: dict[str, Any]) -> dict[str, Any]:
-    """Code cannot go in the file: callbacks are left out, and a custom loss or metric leaves its name."""
-
-    def stored(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {"items": [*value.items()]}  # JSON's own keys are only strings
-        if callable(value):
-            return getattr(value, "__name__", type(value).__name__)
-        return [*map(stored, value)] if np.iterable(value) and not isinstance(value, str) else value
-
     return {name: None if name == "callbacks" else stored(value) for name, value in params.items()}
 
 

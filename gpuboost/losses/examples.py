@@ -128,17 +128,30 @@ def on_host(array: Array) -> np.ndarray:
 
 
 def floats(backend: Any, values: Array) -> Array:
-    """The values as float64 on the device."""
-    return backend.to_device(values).astype(np.float64, copy=False)
+    """The values as float64 on the device. CuPy's own conversion would flush float32 denormals to 0."""
+    values = backend.to_device(values)
+    if values.dtype != F:
+        return values.astype(np.float64, copy=False)
+    wide = backend.xp.empty(values.shape)
+    backend.run(backend.map(_widen, values.size, values.reshape(-1), wide.reshape(-1)))
+    return wide
+
+
+def _widen(index: int, values: Array, out: Array) -> None:
+    out[index] = values[index]
+
+
+def check_offsets_shape(base_margin: Array, count: int, outputs: int) -> None:
+    if base_margin.shape not in [(count, outputs), (count,) if outputs == 1 else None]:
+        raise ValueError(
+            f"base_margin has the shape {base_margin.shape}, but there are {outputs} scores per row"
+        )
 
 
 def set_offsets(backend: Any, base_margin: Array, units: Units, scores: Array) -> None:
     """Makes `scores` (outputs, rows) the user's offsets, (rows,) or (rows, outputs), in training units."""
     outputs, count = scores.shape
-    if base_margin.shape not in [(count, outputs), (count,) if outputs == 1 else None]:
-        raise ValueError(
-            f"base_margin has the shape {base_margin.shape}, but there are {outputs} scores per row"
-        )
+    check_offsets_shape(base_margin, count, outputs)
     offsets, shifts = floats(backend, base_margin.reshape(count, outputs)), backend.xp.zeros(outputs)
     backend.run(backend.map(_scale, (count, outputs), offsets, shifts, units.scale, scores))
 

@@ -76,18 +76,30 @@ def _peak(scores: Array, row: int) -> Scalar:
     return peak
 
 
-def _log_sum_exp(row: int, scores: Array, out: Array) -> None:
-    peak, total = _peak(scores, row), F(0)
+def _log_sum_exp(item: int, run: int, scores: Array, all_peaks: Array, out: Array) -> None:
+    """An item takes a run of rows through one class at a time, which the CPU vectorises."""
+    first = np.uint64(item * run)
+    peaks, totals, count = all_peaks[first:], out[first:], min(run, len(out) - item * run)
+    for row in range(count):
+        peaks[row], totals[row] = -np.inf, 0
     for output in range(len(scores)):
-        total += exp(scores[output, row] - peak)
-    out[row] = peak + log(total)
+        own = scores[output, first:]
+        for row in range(count):
+            peaks[row] = larger(own[row], peaks[row])
+    for output in range(len(scores)):
+        own = scores[output, first:]
+        for row in range(count):
+            totals[row] += exp(own[row] - peaks[row])
+    for row in range(count):
+        totals[row] = peaks[row] + log(totals[row])
 
 
 def softmax_normalisers(examples: Examples) -> tuple[Array, Steps]:
     """Each row's log of the sum of exp(score), and the step that brings it up to date."""
-    out = examples.backend.xp.empty(examples.count, F)
-    scores = examples.rows.scores
-    return out, examples.backend.map(_log_sum_exp, examples.count, scores, out, cost=len(scores))
+    backend, scores, run = examples.backend, examples.rows.scores, examples.backend.run_length
+    peaks, out = backend.xp.empty(examples.count, F), backend.xp.empty(examples.count, F)
+    items = -(-examples.count // run)
+    return out, backend.map(_log_sum_exp, items, run, scores, peaks, out, cost=run * len(scores))
 
 
 def softmax(row: int, output: int, rows: Rows, normalisers: Array) -> tuple[Scalar, Scalar]:

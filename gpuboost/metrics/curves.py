@@ -98,7 +98,7 @@ def _area(subject: Subject, name: str, share: Function) -> Measurement:
         accumulate,
     ]
     term = PerRow(share, (Curves(ordered, totals, count),), steps)
-    return total_of(backend, term, count, curves, lambda total: total / curves)._replace(
+    return total_of(backend, term, count, curves, lambda total: min(total / curves, 1.0))._replace(
         higher_is_better=True
     )
 

@@ -82,7 +82,12 @@ class Model:
         return predictions
 
     def stages(
-        self, table: Any, backend: Backend, base_margin: Any = None, raw: bool = False
+        self,
+        table: Any,
+        backend: Backend,
+        base_margin: Any = None,
+        raw: bool = False,
+        finish: Finish | None = None,
     ) -> Iterator[Array]:
         """What `predict` gives after each round.
 
@@ -100,7 +105,7 @@ class Model:
 
         def stage(trees: slice) -> Array:
             with backend.active():
-                return batches.joined(advance(starts[trees]))
+                return batches.joined(advance(starts[trees]), finish)
 
         return (stage(trees) for trees in spans(0, len(self.trees), self.trees_per_round))
 

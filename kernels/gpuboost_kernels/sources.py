@@ -2,7 +2,9 @@
 
 import dis
 import hashlib
+import logging
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -22,6 +24,12 @@ def mark_private(function: FunctionType) -> FunctionType:
     """Keeps every kernel that reaches the function out of the disk caches."""
     vars(function)[PRIVATE] = True
     return function
+
+
+@cache
+def announce_compiling() -> None:
+    """Once in a process, so that the wait is not taken for a hang."""
+    logging.getLogger("gpuboost").warning("gpuboost is compiling kernels; later runs load them from disk")
 
 
 def digest(*parts: object) -> str:

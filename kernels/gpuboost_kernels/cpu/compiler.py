@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Hashable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numba
+from numba.core import event
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cpu.intrinsics import unpacker
-from gpuboost_kernels.sources import PRIVATE, Translator, digest, renamed
+from gpuboost_kernels.sources import PRIVATE, Translator, announce_compiling, digest, renamed
 from gpuboost_kernels.steps import Function
 
 
@@ -45,8 +47,20 @@ def compile_kernel(kernel: Function, signature: Hashable) -> Any:
     """Numba's disk cache sees only the outermost function, so the rest goes into that one's name."""
     name = f"{kernel.__name__}_{digest(TRANSLATOR.fingerprint(kernel), signature)}"
     bindings = {"KERNEL": TRANSLATOR.translate(kernel), "UNPACK": unpacker(numba_type(signature))}
-    compiler = numba.cfunc(numba.void(*[numba.int64] * 4), cache=TRANSLATOR.is_cacheable(kernel), **OPTIONS)
-    return compiler(renamed(_entry, name, bindings))
+    entry, compiler = renamed(_entry, name, bindings), partial(numba.cfunc, numba.void(*[numba.int64] * 4))
+    if TRANSLATOR.is_cacheable(kernel):
+        # Numba raises these when it has no folder to write to, or the disk is full.
+        with suppress(RuntimeError, OSError), event.install_listener("numba:compile", _Announcer()):
+            return compiler(cache=True, **OPTIONS)(entry)
+    return compiler(**OPTIONS)(entry)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, compilation: Any) -> None:
+        announce_compiling()
+
+    def on_end(self, compilation: Any) -> None:
+        pass
 
 
 def pair_function_fault(function: Function) -> str | None:

@@ -16,7 +16,7 @@ from numba import cuda
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cuda.team import OVERRIDES
-from gpuboost_kernels.sources import Translator, digest
+from gpuboost_kernels.sources import Translator, announce_compiling, digest
 from gpuboost_kernels.steps import Function
 
 Architecture = tuple[int, int]
@@ -49,6 +49,7 @@ def _compiling() -> Iterator[None]:
 
 def _lower(kernel: Function, signature: Hashable, threads: int) -> Any:
     """Python to LLVM, which is the same for every architecture."""
+    announce_compiling()
     with _compiling():
         from numba.cuda.compiler import _compile_pyfunc_with_fixup
 

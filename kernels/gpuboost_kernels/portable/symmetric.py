@@ -28,12 +28,13 @@ def level_summer(run: int) -> Function:
     """An item sums `run` neighbouring candidates. The nodes' order is fixed, so the sums are too."""
 
     def sum_level(item: int, at: int, trees: Array, gains: Array, totals: Array) -> None:
-        own = totals[at, item * run :]
+        own = totals[at, np.uint64(item * run) :]
         for index in range(run):
             own[index] = 0
         for place in range(level_size(trees[at])):
+            part = gains[at, place, np.uint64(item * run) :]
             for index in range(run):
-                own[index] += gains[at, place, item * run + index]
+                own[index] += part[index]
 
     return sum_level
 
@@ -79,7 +80,7 @@ def _best_of_lane(team: Team, growth: Growth, totals: Array) -> tuple[float, int
                         totals[side * cells + feature.offset + code],
                         pack_rule(number, code, side, 0),
                     )
-                    if beats(total, candidate, gain, rule):
+                    if total >= gain and beats(total, candidate, gain, rule):
                         gain, rule = total, candidate
     return gain, rule
 
