@@ -42,9 +42,10 @@ def weighted_rows(weights: Array | None, backend: Backend) -> np.ndarray | None:
     """The rows of positive weight, or None if that is all of them."""
     if weights is None or weights.min() > 0:
         return None
-    _refuse(weights < 0, weights, "sample_weight", "must not be negative")
-    positive = weights > 0
-    rows = np.flatnonzero(positive if isinstance(positive, np.ndarray) else backend.to_host(positive))
+    # On the host, because CuPy takes a denormal float32 for 0.
+    values = weights if isinstance(weights, np.ndarray) else backend.to_host(weights)
+    _refuse(values < 0, values, "sample_weight", "must not be negative")
+    rows = np.flatnonzero(values > 0)
     if not len(rows):
         raise ValueError("sample_weight is zero in every row, from row 0 on: some weight must be positive")
     return rows

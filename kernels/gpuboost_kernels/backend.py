@@ -132,7 +132,7 @@ class Backend(ABC):
         cost = growth.histograms.shape[2] // runs
         return lambda statistics, nodes: [
             build(statistics, nodes),
-            self.map(complete, (runs, len(statistics)), growth, entries, cost=cost),
+            self.map(complete, (runs, len(statistics) * nodes), nodes, growth, entries, cost=cost),
             scan(statistics, nodes),
         ]
 

@@ -182,21 +182,21 @@ def _leaf_of(entries: Entries, forest: Forest, start: Scalar, row: Scalar) -> in
 
 @cache
 def zero_bin_completer(planes: int, run: int) -> Function:
-    """An item takes `run` features of each histogram that was built from stored cells alone."""
+    """An item takes `run` features of a histogram that was built from stored cells alone."""
 
-    def complete_zero_bins(item: int, at: int, growth: Growth, entries: Entries) -> None:
-        offsets, tree = entries.offsets, growth.trees[at]
-        for index in range(tree.fresh, tree.size):
-            node = growth.nodes[at, index]
-            if not node.built:
-                continue
-            sums = growth.histograms[at, node.slot]
-            for feature in range(item * run, min(item * run + run, len(offsets) - 1)):
-                first, last = np.int64(offsets[U64(feature)]), np.int64(offsets[U64(feature + 1)])
-                for plane in range(planes):
-                    rest = sums[U64(offsets[-1] * planes + plane)]
-                    for cell in range(first, last):
-                        rest -= sums[U64(cell * planes + plane)]
-                    sums[U64((first + entries.zero_codes[U64(feature)]) * planes + plane)] += rest
+    def complete_zero_bins(item: int, lane: int, nodes: int, growth: Growth, entries: Entries) -> None:
+        """There are `nodes` lanes for each tree."""
+        offsets, at = entries.offsets, lane // nodes
+        index = growth.trees[at].fresh + lane % nodes
+        if index >= growth.trees[at].size or not growth.nodes[at, index].built:
+            return
+        sums = growth.histograms[at, growth.nodes[at, index].slot]
+        for feature in range(item * run, min(item * run + run, len(offsets) - 1)):
+            first, last = np.int64(offsets[U64(feature)]), np.int64(offsets[U64(feature + 1)])
+            for plane in range(planes):
+                rest = sums[U64(offsets[-1] * planes + plane)]
+                for cell in range(first, last):
+                    rest -= sums[U64(cell * planes + plane)]
+                sums[U64((first + entries.zero_codes[U64(feature)]) * planes + plane)] += rest
 
     return complete_zero_bins
