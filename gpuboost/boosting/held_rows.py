@@ -17,7 +17,9 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
     """
     if groups is None:
         return None if dataset.qid is None else on_host(dataset.qid)
-    rows = len(dataset) if np.iterable(groups) and len(groups) == len(dataset) else dataset.source_length
+    rows = (
+        len(dataset) if hasattr(groups, "__len__") and len(groups) == len(dataset) else dataset.source_length
+    )
     groups = on_host(row_array(groups, "groups", rows, dataset.backend))
     return groups if rows == len(dataset) else dataset.kept(groups)
 

@@ -44,6 +44,7 @@ def shape_for(params: Mapping[str, Any], encoding: Encoding, rows: int, scale: f
         features_by_tree=counts[1],
         features_by_level=counts[2],
         features_by_node=counts[3],
+        random_thresholds=bool(params["random_thresholds"]),
         tile_rows=0,
         stored_slots=0,
     )
@@ -52,7 +53,6 @@ def shape_for(params: Mapping[str, Any], encoding: Encoding, rows: int, scale: f
         bounded=bool(settings.max_step < math.inf or features["direction"].any()),
         sets=bool(features["is_set"].any()),
         symmetric=params["grow_policy"] == "symmetric",
-        drawn=bool(params["random_thresholds"]),
     )
     return Shape(
         params["grow_policy"],

@@ -85,7 +85,8 @@ class Dataset:
         with self.backend.active(), Workers(self._n_jobs) as workers:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
-                setattr(self, name, row_array(value, name, len(table), self.backend))
+                array = row_array(value, name, len(table), self.backend)
+                setattr(self, name, None if array is None else array.copy())  # the caller may reuse theirs
             self.source_length = len(table)
             self._source_rows = weighted_rows(self.sample_weight, self.backend)
             if self._source_rows is not None:

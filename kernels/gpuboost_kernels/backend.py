@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from itertools import groupby
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
@@ -203,11 +203,11 @@ class Backend(ABC):
 
     def _host_loop(self, loop: Repeat) -> Callable[[], None]:
         """One tree needs about as many waves as the last, so most of them run before the first wait."""
-        body, needed = self.record(loop.body), 1
+        body, needed, fewer = self.record(loop.body), 1, cycle([0, 0, 0, 1])
 
         def action() -> None:
             nonlocal needed
-            needed = max(1, needed - 1)
+            needed = max(1, needed - next(fewer))  # now and then, see if fewer will do
             body(needed)
             while self.to_host(loop.pending).any():
                 body(1)

@@ -36,7 +36,7 @@ Step: TypeAlias = Launch | Repeat | OnHost
 Steps: TypeAlias = Step | Sequence["Steps"]
 
 
-def in_order(steps: Steps) -> Iterator[Step]:
+def in_order(steps: Any) -> Iterator[Step]:
     if isinstance(steps, Launch | Repeat | OnHost):
         yield steps
     else:

@@ -12,7 +12,7 @@ from gpuboost_kernels.portable.eligibility import place_in_tree
 from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
 from gpuboost_kernels.portable.team import owner
-from gpuboost_kernels.steps import Array, Function, Record
+from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 BLOCK_FEATURES = 64  # a cache line of each row, and histograms that stay in the L2 cache
 LOOKAHEAD = 16  # rows
@@ -24,7 +24,7 @@ class Block(NamedTuple):
 
     first: int
     last: int
-    first_cell: int
+    first_cell: Scalar
     last_cell: int
 
 

@@ -22,16 +22,15 @@ from gpuboost_kernels.portable.criterion import (
 from gpuboost_kernels.portable.eligibility import drawn_threshold
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Growth, Search
 from gpuboost_kernels.portable.routing import pack_rule
-from gpuboost_kernels.steps import Array, Function, Record
+from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 ROW = CODES + 8  # the planes of the running sums do not share cache sets
 
 
 @cache
 def feature_scanner(search: Search) -> Function:
-    planes, sets, split_score = search.planes, search.sets, split_scorer(search)
-    running_size = planes * ROW
-    gradients, symmetric, drawn = search.gradients, search.symmetric, search.drawn
+    planes, gradients, sets, symmetric = search.planes, search.gradients, search.sets, search.symmetric
+    split_score, running_size = split_scorer(search), planes * ROW
 
     def scan_feature(
         cells: Array, growth: Growth, tree_at: int, place: int, number: int, best: Record
@@ -49,7 +48,7 @@ def feature_scanner(search: Search) -> Function:
         for plane in range(planes):
             running[plane], extra[plane], sums[plane] = 0, 0, node.sums[plane]
         used, only = np.uint64(0), 0
-        if drawn and not is_set:
+        if growth.settings.random_thresholds and not is_set:
             only = drawn_threshold(cells, planes, node, number)
         for position in range(1, bins):
             code = np.int64(ranked[position]) if is_set else position
@@ -95,7 +94,7 @@ def feature_scanner(search: Search) -> Function:
             best.rule = settle_missing(best.rule, cells[0], best.left_sums[0], sums[0])
         if sets and improved and is_set:
             for word in range(SET_WORDS):
-                bits = 0
+                bits = np.int64(0)
                 for bit in range(32):
                     bits |= np.int64(is_left_member(cells, 32 * word + bit, planes, terms, best.rule)) << bit
                 best.members[word] = bits
@@ -103,7 +102,7 @@ def feature_scanner(search: Search) -> Function:
     return scan_feature
 
 
-def _rank_categories(cells: Array, width: int, planes: int, terms: Terms, ranked: Array) -> int:
+def _rank_categories(cells: Array, width: Scalar, planes: int, terms: Terms, ranked: Array) -> Scalar:
     """Sorts the codes that have rows into `ranked[1:]`, by counting, which vectorises. Returns the end."""
     keys, codes, count = scratch(CODES, np.float64), scratch(CODES, np.uint8), 0
     for code in range(1, width):

@@ -125,7 +125,10 @@ class CudaBackend(Backend):
         return build
 
     def _clear_histograms(self, growth: Growth, trees: int, nodes: int) -> Launch:
-        stripes = self.grid(growth.histograms.shape[2], -(-nodes // 2) * trees, 4 * THREADS)[0]
+        size = growth.histograms.shape[2]  # a wave may be far narrower than `nodes`, so large ones get more
+        stripes = max(
+            self.grid(size, -(-nodes // 2) * trees, 4 * THREADS)[0], blocks_for(size, 64 * THREADS, 32)
+        )
         return Launch(histogram.clear_histograms, (stripes, nodes, trees), (growth,), THREADS)
 
     def _scanner(self, search: Search, growth: Growth) -> Stage:

@@ -21,7 +21,8 @@ from gpuboost_kernels.steps import Function
 
 Architecture = tuple[int, int]
 OLDEST_ARCHITECTURE = (7, 5)
-RESIDENT_THREADS = 1024  # per multiprocessor: this caps a kernel at 64 registers
+REGISTER_FILE = 65536  # of a multiprocessor
+REGISTERS = 64  # for a thread, unless its kernel has a `registers` attribute
 
 
 class Cubin(NamedTuple):
@@ -59,7 +60,7 @@ def _lower(kernel: Function, signature: Hashable, threads: int) -> Any:
             device=False,
             abi="numba",
             cc=OLDEST_ARCHITECTURE,
-            launch_bounds=(threads, RESIDENT_THREADS // threads),
+            launch_bounds=(threads, REGISTER_FILE // getattr(kernel, "registers", REGISTERS) // threads),
         )
     library._nvvm_options["fma"] = False  # a fused multiply-add rounds once, the CPU twice
     # A function that is reached along two ways is listed twice, and its shared arrays would clash.

@@ -52,7 +52,7 @@ def histogram_kernel(search: Search) -> Function:
     planes, gradients, pairs = search.planes, search.gradients, search.planes // 2
 
     def add_to_global(
-        target: Array, features: Array, feature: int, code: Scalar, plane: int, value: int
+        target: Array, features: Array, feature: Scalar, code: Scalar, plane: Scalar, value: int
     ) -> None:
         if value != 0 and feature < len(features):
             cuda.atomic.add(target, (features[U32(feature)].offset + np.int64(code)) * planes + plane, value)

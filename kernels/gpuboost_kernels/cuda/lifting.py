@@ -10,12 +10,12 @@ from gpuboost_kernels.cuda.team import WHOLE_WARP, warp_sum
 from gpuboost_kernels.portable.exact_sum import LIMBS, limb_and_digits
 from gpuboost_kernels.portable.fixed_point import EXPONENTS
 from gpuboost_kernels.portable.team import Team
-from gpuboost_kernels.steps import Array, Function
+from gpuboost_kernels.steps import Array, Function, Scalar
 
 COUNTERS = 2 * EXPONENTS
 
 
-def first_item() -> int:
+def first_item() -> Scalar:
     """Plainly not negative, so that indices are not tested for wrapping around.
 
     Kernels stride from here with `while`, because a `range` with a step costs a 64-bit division.
@@ -23,7 +23,7 @@ def first_item() -> int:
     return np.int64(np.uint32(cuda.grid(1)))
 
 
-def stride() -> int:
+def stride() -> Scalar:
     return np.int64(np.uint32(cuda.gridsize(1)))
 
 

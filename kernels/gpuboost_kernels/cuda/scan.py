@@ -59,7 +59,7 @@ def _subtract(cells: Array, sibling: Array) -> None:
     cuda.syncwarp(WHOLE_WARP)
 
 
-def _rank_categories(cells: Array, width: int, planes: int, terms: Terms, ranked: Array) -> None:
+def _rank_categories(cells: Array, width: Scalar, planes: int, terms: Terms, ranked: Array) -> None:
     """Sorts the feature's codes into `ranked`, the missing one first."""
     keys = cuda.shared.array(WARP_CODES, np.float64)[cuda.threadIdx.x >> 5]
     cuda.syncwarp(WHOLE_WARP)
@@ -77,7 +77,7 @@ def _rank_categories(cells: Array, width: int, planes: int, terms: Terms, ranked
 @cache
 def scan_kernel(search: Search) -> Function:
     planes, sets, split_score = search.planes, search.sets, split_scorer(search)
-    gradients, symmetric, drawn, column = search.gradients, search.symmetric, search.drawn, (planes, 1)
+    gradients, symmetric, column = search.gradients, search.symmetric, (planes, 1)
 
     def cells_of(feature: Record) -> slice:
         return slice(feature.offset * planes, (feature.offset + feature.width) * planes)
@@ -94,7 +94,7 @@ def scan_kernel(search: Search) -> Function:
             out[plane] = warp_sum(out[plane])
 
     def scan_feature(
-        cells: Array, growth: Growth, at: int, place: int, number: int, sums: Array, terms: Terms
+        cells: Array, growth: Growth, at: Scalar, place: int, number: int, sums: Array, terms: Terms
     ) -> tuple[Scalar, Scalar]:
         """This lane's best score and rule. The warp moves along the codes 32 at a time."""
         tree, feature = growth.trees[at], growth.features[number]
@@ -107,7 +107,7 @@ def scan_kernel(search: Search) -> Function:
         for plane in range(planes):
             carried[plane], missing[plane], nothing[plane] = 0, cells[plane], 0
         best, best_rule, only = NO_SPLIT, LEAF_RULE, 0
-        if drawn and not is_set:
+        if growth.settings.random_thresholds and not is_set:
             only = drawn_threshold(cells, planes, growth.nodes[at, tree.fresh + place], number)
         if symmetric:
             own_score, unit, gains = (
@@ -203,4 +203,5 @@ def scan_kernel(search: Search) -> Function:
                 report(histogram[cells_of(features[feature_of(top_rule)])], sums, terms, top_rule, candidate)
             cuda.syncthreads()
 
+    scan.registers = 64 if planes == 2 else 128  # type: ignore[attr-defined]
     return scan

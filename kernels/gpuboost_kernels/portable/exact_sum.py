@@ -14,7 +14,7 @@ LIMBS = 33
 
 
 def limb_and_digits(value: Scalar) -> tuple[Scalar, Scalar]:
-    bits = np.float32(value).view(np.int32)
+    bits: Scalar = np.float32(value).view(np.int32)
     exponent = (bits >> 23) & 255
     digits = ((bits & 0x7FFFFF) | (0x800000 if exponent else 0)) << (max(exponent, 1) & 7)
     if exponent == 255:

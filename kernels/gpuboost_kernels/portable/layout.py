@@ -58,7 +58,6 @@ class Search(NamedTuple):
     bounded: bool = False  # leaf values have limits: monotone constraints or a largest step
     sets: bool = False  # some features are split by sets of categories
     symmetric: bool = False  # the gain of every candidate is reported, for a whole level to choose from
-    drawn: bool = False  # a feature offers one random threshold
 
     @property
     def planes(self) -> int:
@@ -81,6 +80,7 @@ class Settings(NamedTuple):
     features_by_tree: int  # how many features each tree, level and node samples from the one above
     features_by_level: int
     features_by_node: int
+    random_thresholds: bool  # a numeric feature offers a node just one
     tile_rows: int
     stored_slots: int  # histograms that are kept for subtraction; further slots last for one wave
 

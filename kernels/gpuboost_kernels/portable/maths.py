@@ -39,7 +39,7 @@ def from_sort_key(key: Scalar) -> Scalar:
     return np.int32(key - (1 << 31) if key >> 31 else ~key).view(np.float32)
 
 
-def power_of_two(exponent: int) -> Scalar:
+def power_of_two(exponent: Scalar) -> Scalar:
     """For exponents from -126 to 127."""
     return np.int32((exponent + 127) << 23).view(np.float32)
 
