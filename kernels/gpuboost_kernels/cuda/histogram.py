@@ -13,8 +13,9 @@ from functools import cache
 import numpy as np
 from numba import cuda
 
-from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
+from gpuboost_kernels.portable.fixed_point import floored, plane_scale
 from gpuboost_kernels.portable.layout import CODES, IN_ORDER, Growth, Search
+from gpuboost_kernels.portable.maths import nearest
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -26,6 +27,7 @@ SHARED_BYTES = 2 * PLANE * 4
 MIDDLE = 1 << 31  # where a sum starts, far from either wrap
 CARRY = 1 << 32
 HUGE = np.float32(2.0**30)  # a larger value goes straight to the global sum
+HUGE_ROW = U32(0x1FFFF)
 IN_FLIGHT = 2  # rows that a lane loads before its first atomic
 SMALLEST_SHARE = 1024  # rows
 
@@ -51,11 +53,29 @@ def _cell(word: Scalar, step: int, quarter: Scalar, turn: Scalar) -> Scalar:
 def histogram_kernel(search: Search) -> Function:
     planes, gradients, pairs = search.planes, search.gradients, search.planes // 2
 
-    def add_to_global(
-        target: Array, features: Array, feature: Scalar, code: Scalar, plane: Scalar, value: int
+    def spill(
+        target: Array,
+        features: Array,
+        first: Scalar,
+        turn: Scalar,
+        word: Scalar,
+        pair: Scalar,
+        x: Scalar,
+        y: Scalar,
+        spills: Scalar,
     ) -> None:
-        if value != 0 and feature < len(features):
-            cuda.atomic.add(target, (features[U32(feature)].offset + np.int64(code)) * planes + plane, value)
+        """Sends to the global sums a carry for each bit of `spills`, or else the whole of a huge row."""
+        a, b = floored(nearest(x), pair), nearest(y)
+        if spills != HUGE_ROW:
+            a, b = CARRY if a > 0 else -CARRY, CARRY if b > 0 else -CARRY
+        spills = U32(spills & 0xFFFF)
+        while spills:
+            bit = U32(cuda.ffs(spills) - 1)
+            feature, code = U32(first + ((bit + turn) & 7)), U32((word >> U64(8 * (bit & 7))) & U64(255))
+            if feature < len(features):
+                cell = (features[feature].offset + np.int64(code)) * planes + 2 * pair + (bit >> 3)
+                cuda.atomic.add(target, U64(cell), b if bit >> 3 else a)
+            spills = U32(spills & (spills - 1))
 
     def add_row(shared: Array, word: Scalar, a: Scalar, b: Scalar, quarter: Scalar, turn: Scalar) -> Scalar:
         """Adds to eight features, and returns a bit for each of the 16 sums that wrapped.
@@ -95,7 +115,8 @@ def histogram_kernel(search: Search) -> Function:
         lane_bits = min(words.shape[1] - 4 * group - 1, 2)  # 1, 2 or 4 lanes share a row
         quarter, turn = U32(thread & 3), U32((thread >> 2) & 7)
         own_word = U32(4 * group + (thread & ((1 << lane_bits) - 1)))
-        read_word, rotation = U32(min(own_word, words.shape[1] - 1)), U64(8 * turn)
+        own_words, rotation = words[0, U32(min(own_word, words.shape[1] - 1)) :], U64(8 * turn)
+        own_statistics = statistics[at, 0, pair:]  # both run on through the later rows
         scale_a, scale_b = plane_scale(tree, 2 * pair, gradients), plane_scale(tree, 2 * pair + 1, gradients)
         for cell in range(2 * PLANE // THREADS):
             shared[U32(cell * THREADS + thread)] = MIDDLE
@@ -111,32 +132,21 @@ def histogram_kernel(search: Search) -> Function:
                 for flight in range(IN_FLIGHT):
                     spot = U32(min(U32(index + flight * stride), U32(last - 1)))
                     row = spot if in_order else rows[spot]
-                    codes[flight], values[flight] = words[row, read_word], statistics[at, row, pair]
+                    codes[flight] = own_words[U64(row) * U64(words.shape[1])]
+                    values[flight] = own_statistics[U64(row) * U64(pairs)]
                 for flight in range(IN_FLIGHT):
                     if U32(index + flight * stride) < last:
                         word = (codes[flight] >> rotation) | (
                             codes[flight] << ((U64(64) - rotation) & U64(63))
                         )
-                        x, y = (
-                            U32(values[flight]).view(np.float32),
-                            U32(values[flight] >> U64(32)).view(np.float32),
-                        )
-                        a, b = to_fixed(x, scale_a, 2 * pair), to_fixed(y, scale_b, 1)
-                        if (abs(x * scale_a) < HUGE) & (abs(y * scale_b) < HUGE):
-                            spills = add_row(shared, word, np.int32(a), np.int32(b), quarter, turn)
-                            a, b = CARRY if a > 0 else -CARRY, CARRY if b > 0 else -CARRY
-                        else:
-                            spills = U32(0xFFFF)
-                        while spills:
-                            bit = U32(cuda.ffs(spills) - 1)
-                            feature, code = (
-                                8 * own_word + ((bit + turn) & 7),
-                                (word >> U64(8 * (bit & 7))) & U64(255),
-                            )
-                            add_to_global(
-                                target, features, feature, code, 2 * pair + (bit >> 3), b if bit >> 3 else a
-                            )
-                            spills = U32(spills & (spills - 1))
+                        x = U32(values[flight]).view(np.float32) * scale_a
+                        y = U32(values[flight] >> U64(32)).view(np.float32) * scale_b
+                        spills = HUGE_ROW
+                        if (abs(x) < HUGE) & (abs(y) < HUGE):
+                            a, b = np.int32(floored(np.int32(nearest(x)), pair)), np.int32(nearest(y))
+                            spills = add_row(shared, word, a, b, quarter, turn)
+                        if spills:
+                            spill(target, features, 8 * own_word, turn, word, pair, x, y, spills)
                 index = U32(index + IN_FLIGHT * stride)
             cuda.syncthreads()
             flush(shared, target, features, group, lane_bits, pair)

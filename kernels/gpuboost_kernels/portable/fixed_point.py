@@ -44,6 +44,9 @@ def plane_scale(tree: Record, plane: Scalar, gradients: int) -> Scalar:
 
 
 def to_fixed(value: Scalar, scale: Scalar, plane: Scalar) -> Scalar:
-    """Rounds to nearest. A Hessian is at least 1, so a bin is empty exactly when its Hessian is 0."""
-    fixed = nearest(value * scale)
+    return floored(nearest(value * scale), plane)
+
+
+def floored(fixed: Scalar, plane: Scalar) -> Scalar:
+    """A Hessian is at least 1, so a bin is empty exactly when its Hessian is 0."""
     return fixed if plane else max(fixed, 1)
