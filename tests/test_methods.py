@@ -36,12 +36,20 @@ def test_symmetric_trees_take_each_levels_best_split():
     np.testing.assert_allclose(model.predict(x), y.mean() + 0.3 * values[nodes], atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["max_leaves", "min_child_weight", "min_child_samples", "random_thresholds"])
-def test_symmetric_trees_refuse_per_node_settings(name):
-    with pytest.raises(ValueError, match=f"symmetric.*{name}"):
-        GPUBoostRegressor(**SYMMETRIC | {name: True if name == "random_thresholds" else 5}).fit(
-            *numeric_table(50)
-        )
+@pytest.mark.parametrize(
+    "params", [{"max_leaves": 5}, {"colsample_bynode": 0.5}, {"random_thresholds": True}], ids=str
+)
+def test_symmetric_trees_refuse_per_node_settings(params):
+    with pytest.raises(ValueError, match=f"symmetric.*{next(iter(params))}"):
+        GPUBoostRegressor(**SYMMETRIC | params).fit(*numeric_table(50))
+
+
+@pytest.mark.parametrize("name", ["min_child_weight", "min_child_samples"])
+def test_symmetric_trees_keep_their_leaves_large_enough(name):
+    x, y = numeric_table(1000)
+    leaves = GPUBoostRegressor(n_estimators=5, max_depth=6, **SYMMETRIC | {name: 20}).fit(x, y).apply(x)
+    sizes = np.concatenate([np.unique(tree, return_counts=True)[1] for tree in leaves.T])
+    assert sizes.min() == 20 and len(sizes) > 5 * 8
 
 
 def test_random_thresholds_spread_over_the_nodes_range():
@@ -133,7 +141,7 @@ def test_sketched_vector_leaves_learn_many_outputs():
 @pytest.mark.parametrize(
     "params",
     [
-        SYMMETRIC | {"colsample_bylevel": 0.7, "colsample_bytree": 0.9},
+        SYMMETRIC | {"colsample_bylevel": 0.7, "colsample_bytree": 0.9, "min_child_weight": 9},
         {"random_thresholds": True, "sampling": "gradient", "subsample": 0.5, "min_child_samples": 9},
         {"dropout_rate": 0.6},
         {"multi_strategy": "multi_output_tree"},

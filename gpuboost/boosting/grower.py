@@ -123,6 +123,7 @@ class Grower:
 
     def _level_split(self, trees: int) -> Steps:
         backend, growth, totals, run = self.backend, self.growth, self._level_gains, self.backend.run_length
+        counts = self.shape.search.counted * (self.shape.search.gradients + 1)
         size = totals.shape[1] // run, trees
         return [
             backend.map(
@@ -133,7 +134,7 @@ class Grower:
                 totals,
                 cost=run * self.width // 8 + 1,
             ),
-            backend.team(symmetric.choose_level_split, trees, growth, totals, self._finalists),
+            backend.team(symmetric.choose_level_split, trees, growth, totals, self._finalists, counts),
         ]
 
     def _later_waves(self, statistics: Array) -> Steps:

@@ -7,7 +7,7 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.finishing import Shelf
 from gpuboost_kernels.portable.layout import record
 from gpuboost_kernels.portable.maths import F, clip
-from gpuboost_kernels.portable.routing import feature_of
+from gpuboost_kernels.portable.routing import feature_of, threshold_of
 from gpuboost_kernels.steps import Array, Launch
 
 SUBTREE = record(mean="f4", lower="f4", upper="f4")
@@ -43,7 +43,10 @@ def _bound_leaves(output: int, shelf: Shelf, features: Array, all_subtrees: Arra
         left, right = subtrees[links[place, 1]], subtrees[links[place, 1] + 1]
         left.lower = right.lower = own.lower
         left.upper = right.upper = own.upper
-        direction = features[feature_of(links[place, 0])].direction
+        feature = features[feature_of(links[place, 0])]
+        direction = (
+            feature.direction if threshold_of(links[place, 0]) < feature.width - 1 else 0
+        )  # else no order
         in_order = direction * (right.mean - left.mean) >= 0
         middle = clip(F(0.5) * (left.mean + right.mean) if in_order else own.mean, own.lower, own.upper)
         if direction > 0:

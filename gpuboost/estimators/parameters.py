@@ -122,17 +122,11 @@ def check_together(params: Mapping[str, Any]) -> None:
         return
     if not 1 <= (params["max_depth"] or 0) <= DEEPEST_SYMMETRIC or params["max_leaves"] is not None:
         raise ValueError(f"symmetric trees take a max_depth from 1 to {DEEPEST_SYMMETRIC}, and no max_leaves")
-    per_node = {
-        "min_child_weight": (params["min_child_weight"] > 0, "reg_lambda"),
-        "min_child_samples": (params["min_child_samples"] > 1, "reg_lambda"),
-        "colsample_bynode": (params["colsample_bynode"] < 1, "colsample_bylevel"),
-        "random_thresholds": (params["random_thresholds"], "colsample_bylevel"),
-    }
-    for name, (is_set, instead) in per_node.items():
-        if is_set:
-            raise ValueError(
-                f"a symmetric tree splits a whole level alike, so it takes no {name}; use {instead}"
-            )
+    if params["colsample_bynode"] < 1 or params["random_thresholds"]:
+        raise ValueError(
+            "a symmetric tree splits a whole level alike, so it takes neither colsample_bynode nor "
+            "random_thresholds; use colsample_bylevel"
+        )
 
 
 def check_values(params: Mapping[str, Any]) -> None:

@@ -39,8 +39,8 @@ def level_summer(run: int) -> Function:
     return sum_level
 
 
-def choose_level_split(team: Team, growth: Growth, totals: Array, finalists: Array) -> None:
-    """`finalists` is (trees, MOST_LANES) candidate records."""
+def choose_level_split(team: Team, growth: Growth, totals: Array, finalists: Array, counts: int) -> None:
+    """`finalists` is (trees, MOST_LANES) candidate records, and `counts` the plane of row counts, or 0."""
     at = team.number
     tree, best, weights = growth.trees[at], finalists[at], growth.offsets[at]
     gain, rule = _best_of_lane(team, growth, totals[at])
@@ -63,6 +63,20 @@ def choose_level_split(team: Team, growth: Growth, totals: Array, finalists: Arr
     rule = settle_missing(rule, weights[MISSING_WEIGHT], weights[LEFT_WEIGHT], weights[WHOLE_WEIGHT])
     for place in share(team, 0, level_size(tree)):
         growth.candidates[at, place, 0].rule = rule if splits else LEAF_RULE
+        if splits:
+            _pass_on_if_too_light(growth, at, place, counts)
+
+
+def _pass_on_if_too_light(growth: Growth, at: int, place: int, counts: int) -> None:
+    """A node that the level's split would leave with too small a child sends every row left instead."""
+    settings, tree, candidate = growth.settings, growth.trees[at], growth.candidates[at, place, 0]
+    sums, left = growth.nodes[at, tree.fresh + place].sums, candidate.left_sums
+    too_light = min(left[0], sums[0] - left[0]) < settings.min_child_weight * tree.hessian_scale
+    if too_light or (counts and min(left[counts], sums[counts] - left[counts]) < settings.min_child_samples):
+        feature = feature_of(candidate.rule)
+        candidate.rule = pack_rule(feature, growth.features[feature].width - 1, 1, 0)
+        for plane in range(len(sums)):
+            left[plane] = sums[plane]
 
 
 def _best_of_lane(team: Team, growth: Growth, totals: Array) -> tuple[float, int]:
