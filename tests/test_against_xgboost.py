@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import xgboost
-from packaging.version import Version
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from support import PLAIN, classes_of, numeric_table
+from support import PLAIN, classes_of, needs_xgboost_3_5, numeric_table
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -22,8 +21,7 @@ from support import PLAIN, classes_of, numeric_table
     ids=str,
 )
 def test_first_trees(classes, params):
-    if classes > 2 and Version(xgboost.__version__) < Version("3.5"):
-        pytest.skip("this XGBoost has another softmax Hessian")
+    needs_xgboost_3_5(classes > 2)
     x, signal = numeric_table(3000)
     x, y = np.rint(8 * x[:, :5]), classes_of(signal, classes) if classes else 30 * signal + 7
     weights = np.random.default_rng(0).uniform(0.5, 1.5, len(y))

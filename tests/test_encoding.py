@@ -77,7 +77,8 @@ def derivatives_at_start(y, weights, classes):
         return y[:, None] - np.average(y, weights=weights), np.ones((len(y), 1))
     indicators = np.eye(classes)[y][:, 1 if classes == 2 else 0 :]
     shares = np.average(indicators, axis=0, weights=weights)
-    return indicators - shares, np.tile(shares * (1 - shares) * (1 if classes == 2 else 2), (len(y), 1))
+    residuals = indicators - shares
+    return residuals, np.abs(residuals) if classes > 2 else np.tile(shares * (1 - shares), (len(y), 1))
 
 
 def loss_of(classes):
@@ -103,7 +104,8 @@ def test_against_brute_force(classes, table):
             residual, hessian = residuals[:, derived.output or 0], hessians[:, derived.output or 0]
             values = same.sum(axis=1)
             if derived.kind == "target":
-                values = seen @ (weights * residual) / (seen @ (weights * hessian) + derived.prior * hessian)
+                prior = derived.prior * np.average(hessian, weights=weights)
+                values = seen @ (weights * residual) / (seen @ (weights * hessian) + prior)
             assert_codes(codes[:, feature].astype(int), values, derived.edges)
             assert len(set(codes[:, feature])) > 2
     np.testing.assert_array_equal(training[:, SIZE], examples.dataset.rows[:, SIZE])

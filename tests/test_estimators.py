@@ -152,6 +152,9 @@ def test_device_memory_is_released_when_fit_returns_or_raises(cuda, request):
         model = GPUBoostRegressor(n_estimators=2, max_leaves=4, **PLAIN | {"device": cuda} | params)
         return model.fit(X, Y, eval_set=[(X, Y)])
 
+    def interrupt(y, scores):
+        raise KeyboardInterrupt
+
     kept = [fit()]  # loads the kernels, which stay
     gc.collect()
     gc.disable()  # memory must not wait for a collection
@@ -161,6 +164,9 @@ def test_device_memory_is_released_when_fit_returns_or_raises(cuda, request):
         with pytest.raises(ZeroDivisionError) as raised:
             fit(callbacks=[lambda round_, metrics: 1 / 0])
         assert in_use() <= before and raised.traceback
+        with pytest.raises(KeyboardInterrupt) as raised:
+            fit(objective=interrupt)
+        assert in_use() <= before and "in interrupt" in raised.value.__notes__[0]
     finally:
         gc.enable()
 

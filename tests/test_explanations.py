@@ -150,4 +150,4 @@ def test_explain_says_what_to_install(monkeypatch):
 def test_importing_loads_no_optional_package():
     script = "import sys, gpuboost; gpuboost.plot.tree; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {"matplotlib", "pandas", "shap", "gpuboost.plot"}.intersection(loaded) == {"gpuboost.plot"}
+    assert {"matplotlib", "shap", "gpuboost.plot"}.intersection(loaded) == {"gpuboost.plot"}

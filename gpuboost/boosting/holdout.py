@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
-from gpuboost.boosting.training import Job, Labelled, Outcome, train
+from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
 from gpuboost.losses.examples import on_host
 from gpuboost.model.file import FilePath
 
@@ -48,6 +48,7 @@ def train_with_holdout(
     held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
     if not held.any():
         return train(_for_rounds(job, params, blind_rounds), save)
+    check_targets(job)  # on all the rows, so that an error names the first bad one
     dataset.release(rows_too=False)
     trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=ON_SPLIT)
     if not params["refit"]:

@@ -92,6 +92,10 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     return outcome(final=True)
 
 
+def check_targets(job: Job) -> None:
+    job.loss.check(Examples(job.backend, *job.data, job.loss.outputs, job.loss.units(job.data.targets)))
+
+
 def scored_by(model: Model, data: Labelled, backend: Backend) -> Examples:
     examples = Examples(backend, *data, model.loss.outputs, model.units)
     model.loss.check(examples)

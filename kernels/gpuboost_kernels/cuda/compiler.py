@@ -1,5 +1,6 @@
 """Compiles kernels to cubins, with no GPU needed. All knowledge of numba-cuda's insides is here."""
 
+import gc
 import os
 import tempfile
 from collections.abc import Hashable, Iterator
@@ -76,7 +77,9 @@ class Compilation:
 
     @cached_property
     def _library(self) -> Any:
-        return _lower(*self._source)
+        library = _lower(*self._source)
+        gc.collect()  # Numba leaves cycles that hold the callers' frames, and so their device arrays
+        return library
 
     def key(self) -> str:
         """Covers the source, this module and the compilers, but not the architecture."""
