@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 
+from conftest import HAS_GPU
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, devices, load
 from support import PLAIN, assert_same_model, numeric_table
 
@@ -163,6 +165,17 @@ def test_a_rare_flag_is_found_for_every_seed():
         x[:, 0], x[rng.choice(len(x), 25, replace=False), 1] = rng.random(len(x)), 1
         model = GPUBoostRegressor(random_state=seed, **EXACT | {"max_depth": 1}).fit(x, x[:, 1])
         np.testing.assert_allclose(model.predict([[0.5, 0], [0.5, 1]]), [0, 1], atol=1e-5)
+
+
+@pytest.mark.skipif(psutil.virtual_memory().available < 10e9, reason="the bins take 4.3 GB")
+@pytest.mark.parametrize(
+    "where", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not HAS_GPU, reason="no GPU"))]
+)
+def test_a_signal_past_two_to_the_31_cells_is_found(where):
+    x = np.zeros((2**31 // 512 + 1000, 512), np.float32)  # pages that are never written take no memory
+    x[-500:, -1] = 1
+    model = GPUBoostRegressor(**EXACT | {"max_depth": 2, "device": where}).fit(x, x[:, -1])
+    np.testing.assert_allclose(model.predict(x[-1000:]), x[-1000:, -1], atol=1e-5)
 
 
 def fit_a_model(_=None):

@@ -22,8 +22,8 @@ METHOD = f"""\
 Milliseconds per round on rows that are already binned: the least of the repeats, after a warm-up, with
 each library in its own process. Set-up inside the fit counts. A metric's row is a fit that also scores
 a second copy of the rows in every round. Queries have {QUERY_ROWS} rows, except under {ONE_QUERY}, and
-multi-output jobs {OUTPUTS} outputs. The speed is the fastest peer's time over gpuboost's. No peer
-measures concordance, so its peer measures the Cox likelihood.
+multi-output jobs {OUTPUTS} outputs unless named. The speed is the fastest peer's time over gpuboost's.
+No peer measures concordance, so its peer measures the Cox likelihood.
 """
 
 
@@ -52,8 +52,36 @@ METRICS = [
     ("cox", "concordance", "cox-nloglik"),
     ("aft", "aft_nll", "aft-nloglik"),
 ]
+VECTOR = {"multi_strategy": "multi_output_tree"}
+MONOTONE, GROUPS, LEVELS = (1, -1, 1), [[*range(5)], [*range(5, 10)]], [0.1, 0.5, 0.9]
+WIDTHS = {"multi_target/vector_10": 10, "multi_target/vector_100": 100}
+
+
+def _with(job: str, ours: dict, **peers: dict) -> Job:
+    base = JOBS[job]
+    return Job(
+        base.estimator, base.ours | ours, {name: base.peers[name] | own for name, own in peers.items()}
+    )
+
+
+FEATURES = {
+    **{name: _with("multi_target", VECTOR, xgboost=VECTOR) for name in WIDTHS},
+    "quantile/three": _with("quantile", {"quantile": LEVELS}, xgboost={"quantile_alpha": LEVELS}),
+    "squared_error/monotone": _with(
+        "squared_error",
+        {"monotone_constraints": dict(enumerate(MONOTONE))},
+        xgboost={"monotone_constraints": MONOTONE},
+    ),
+    "squared_error/interaction": _with(
+        "squared_error", {"interaction_constraints": GROUPS}, xgboost={"interaction_constraints": str(GROUPS)}
+    ),
+    "squared_error/min_child_samples": _with(
+        "squared_error", {"min_child_samples": 20}, lightgbm={"min_data_in_leaf": 20}
+    ),
+}
 CASES = {
     **JOBS,
+    **FEATURES,
     # LightGBM refuses a query of more than 10,000 rows.
     **{
         name + ONE_QUERY: replace(JOBS[name], peers={"xgboost": JOBS[name].peers["xgboost"]})
@@ -141,7 +169,7 @@ def sample_for(name: str, shape: Shape) -> Sample:
     table, loss = make_table(replace(shape, held_out_rows=0), "regression"), name.partition("/")[0]
     features, signal, random = table.features, table.labels, np.random.default_rng(0)
     if loss.startswith("multi"):
-        signal = signal[:, None] + features[:, :OUTPUTS]
+        signal = signal[:, None] + features.take(range(WIDTHS.get(name, OUTPUTS)), axis=1, mode="wrap")
     estimator, means = JOBS[loss].estimator, np.exp(signal / 2)
     if estimator == "GPUBoostClassifier":
         return Sample(features, (signal > 0).astype(np.float32))

@@ -62,6 +62,8 @@ def run(arguments: argparse.Namespace) -> None:
                 settings = Settings(
                     device, arguments.threads, shape.rounds, shape.depth, policy, arguments.leaves
                 )
+                if policy == "symmetric":  # CatBoost, whose method it is, has no such limit
+                    settings = replace(settings, min_child_weight=0.0)
                 print(f"## {shape}, {task}, {policy}, {device}\n\n{settings}.\n", flush=True)
                 print_results(measure_all(libraries, path, settings, arguments), task, settings)
 

@@ -28,46 +28,36 @@ class GradientBoosting(Method):
         return [self._grow(), self._update_scores()]
 
     def _grow(self) -> Steps:
-        setup, shelf, clock, trees = (
-            self.setup,
-            self.journal.shelf,
-            self.journal.clock,
-            self.journal.trees_per_round,
-        )
+        setup, journal = self.setup, self.journal
         backend, params, loss, (examples, bins) = setup.backend, setup.params, setup.loss, setup.train
+        shelf, clock, trees = journal.shelf, journal.clock, journal.trees_per_round
         derivatives, line_search = loss.derivatives(examples), loss.line_search(examples)
-        least_squares = (
-            params["step"] == "gradient" and line_search is None
-        )  # else the Hessians are 1 already
+        # A loss with a line search has Hessians of 1 already.
+        least_squares = params["step"] == "gradient" and line_search is None
         sketching = least_squares or self._width > 1
         refitting = sketching or line_search is not None
         shape = setup.shape.refitted(min(self._width, SKETCH_PLANES)) if refitting else setup.shape
-        seed = shape.settings.seed
+        search, seed = shape.search, shape.settings.seed
 
-        own = searched = Statistics(
-            backend, loss.outputs, examples.count, Search() if sketching else shape.search
-        )
+        # Each row's gradients and Hessians, and a sample of the rows.
+        own = seen = Statistics(backend, loss.outputs, examples.count, Search() if sketching else search)
+        differentiate = own.fill(weighted(derivatives.item), examples.rows, *derivatives.args)
         sample, draw = draw_sample(backend, params["sampling"], params["subsample"], own, seed, clock)
-        steps = [
-            derivatives.before,
-            own.fill(weighted(derivatives.item), examples.rows, *derivatives.args),
-            draw,
-        ]
+        steps = [derivatives.before, differentiate, draw]
+
+        # Trees that fit them.
         if sketching:
-            searched, sketch = sketched(
-                backend, own, trees, shape.search, least_squares, examples.rows, sample, seed, clock
-            )
+            seen, sketch = sketched(setup, own, trees, search, least_squares, sample, clock)
             steps.append(sketch)
-        steps.append(
-            Grower(backend, bins, shape, trees).grow(
-                searched.values, searched.exponents, sample.codes, shelf, clock
-            )
-        )
+        grower = Grower(backend, bins, shape, trees)
+        steps.append(grower.grow(seen.values, seen.exponents, sample.codes, shelf, clock))
+
+        # The best value for each leaf, where growing did not give it.
         if refitting:
             self._leaves, locate = locate_leaves(backend, shelf, bins)
             steps += [locate, refit_leaves(setup, self._leaves, sample, derivatives, own, line_search, clock)]
-        if (refitting or shape.search.symmetric) and setup.shape.features["direction"].any():
-            steps.append(keep_monotone(backend, shelf, setup.shape.features, loss.outputs, clock))
+        if (refitting or search.symmetric) and shape.features["direction"].any():
+            steps.append(keep_monotone(backend, shelf, shape.features, loss.outputs, clock))
         return steps
 
     def _update_scores(self) -> Steps:

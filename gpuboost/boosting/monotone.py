@@ -44,9 +44,8 @@ def _bound_leaves(output: int, shelf: Shelf, features: Array, all_subtrees: Arra
         left.lower = right.lower = own.lower
         left.upper = right.upper = own.upper
         feature = features[feature_of(links[place, 0])]
-        direction = (
-            feature.direction if threshold_of(links[place, 0]) < feature.width - 1 else 0
-        )  # else no order
+        separates_values = threshold_of(links[place, 0]) < feature.width - 1
+        direction = feature.direction if separates_values else 0
         in_order = direction * (right.mean - left.mean) >= 0
         middle = clip(F(0.5) * (left.mean + right.mean) if in_order else own.mean, own.lower, own.upper)
         if direction > 0:

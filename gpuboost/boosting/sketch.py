@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.boosting.method import Setup
 from gpuboost.boosting.sampling import Sample, factor_of
 from gpuboost.boosting.statistics import Statistics, exponents_of
 from gpuboost.losses.examples import Rows, weight_of
-from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import SKETCH, draw_key, mix, shuffled, uniform
 from gpuboost_kernels.portable.layout import Search, record
 from gpuboost_kernels.portable.maths import F, larger
@@ -26,14 +26,12 @@ class Sketching(NamedTuple):
 
 
 def sketched(
-    backend: Backend,
+    setup: Setup,
     source: Statistics,
     trees: int,
     search: Search,
     least_squares: bool,
-    rows: Rows,
     sample: Sample,
-    seed: int,
     clock: Array,
 ) -> tuple[Statistics, Steps]:
     """A tree's outputs share its gradient planes, and their Hessians are averaged.
@@ -42,6 +40,7 @@ def sketched(
     sum of squares that scores a split is then right on average, at a cost that does not grow with the
     outputs. With `least_squares`, a row's weight stands in for its Hessian: Friedman's tree.
     """
+    backend, rows, seed = setup.backend, setup.train.examples.rows, setup.shape.settings.seed
     outputs, count, _ = source.values.shape
     result, routes = Statistics(backend, trees, count, search), backend.records((outputs // trees,), ROUTE)
     sketching = Sketching(source.values, result.values, routes, search.gradients, least_squares)

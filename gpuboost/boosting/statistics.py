@@ -42,10 +42,8 @@ def exponents_of(hessian: Scalar, gradient: Scalar) -> tuple[Scalar, Scalar]:
 def _pair_writer(item: Function, planes: int) -> Function:
     def write_pair(row: int, lane: int, flat: Array, args: Any) -> tuple[Scalar, Scalar]:
         gradient, hessian = item(row, lane, *args)
-        flat[lane, planes * row], flat[lane, planes * row + 1] = (
-            hessian,
-            gradient,
-        )  # a known stride vectorises
+        # With a stride that the compiler knows, the loop over rows vectorises.
+        flat[lane, planes * row], flat[lane, planes * row + 1] = hessian, gradient
         return exponents_of(hessian, gradient)
 
     return write_pair

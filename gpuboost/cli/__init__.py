@@ -12,16 +12,15 @@ from pyarrow import ArrowException
 from gpuboost.cli.arguments import parser
 from gpuboost.cli.messages import say
 
-USER_ERRORS = ValueError, TypeError, OSError, RuntimeError, MemoryError, ArrowException
+USER_ERRORS = ValueError, TypeError, OSError, RuntimeError, MemoryError, FloatingPointError, ArrowException
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a column's name may not be in the locale's encoding
+        # A column's name may not be in the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Being terminated unwinds as Ctrl-C does, so that temporary files are removed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -96,9 +96,8 @@ def portable(function: FunctionType, callers: tuple[Function, ...] = ()) -> Func
                 spelled = ".".join([name, *attributes])
                 raise LossCompileError(function, f"uses {spelled}. {ADVICE}", line) from None
         elif step.opname in LOADS[:2] and isinstance(step.argval, int | float | tuple):
-            literals.setdefault(
-                step.offset, _narrowed(step.argval, counts)
-            )  # or it would widen all it touches
+            # A literal that is not narrowed would widen all that it touches.
+            literals.setdefault(step.offset, _narrowed(step.argval, counts))
     copy = renamed(function, function.__name__, bindings)
     copy.__code__ = _with_literals(copy.__code__, literals)
     copy.__defaults__, copy.__module__ = _narrowed(function.__defaults__, counts), __name__

@@ -36,9 +36,8 @@ def partition_kernel(code: Function) -> Function:
             base, feature = begin + (tile - offsets[place]) * TILE_ROWS, U32(feature_of(rule))
             source, target = growth.rows[at, U32(buffer & 1)], growth.rows[at, U32(buffer == 0)]
             first, last = U32(base + lane), U32(end - 1)
-            turns = np.int32(
-                (min(TILE_ROWS, end - base) - lane + WARP - 1) >> 5
-            )  # in which the lane has a row
+            # The turns in which this lane has a row.
+            turns = np.int32((min(TILE_ROWS, end - base) - lane + WARP - 1) >> 5)
             for turn in range(LANE_ROWS):
                 index = min(U32(first + WARP * turn), last)
                 rows[turn] = index if buffer == IN_ORDER else source[index]
