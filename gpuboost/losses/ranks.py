@@ -70,8 +70,10 @@ def sort_groups(backend: Backend, sizes: np.ndarray, groups: Groups, keys: Array
         return ordered, steps
     slots = slice(None) if large.all() else backend.to_device(np.flatnonzero(np.repeat(large, sizes)))
     if several := large.sum() > 1:
-        numbers = (np.cumsum(large) - large).astype(np.min_scalar_type(large.sum()))  # for a radix sort
-        owners = backend.to_device(np.repeat(numbers, sizes))
+        numbers: np.ndarray = (np.cumsum(large) - large).astype(
+            np.min_scalar_type(large.sum())
+        )  # for a radix sort
+        owners: Array = backend.to_device(np.repeat(numbers, sizes))
 
     def sort() -> None:
         result = xp.sort(keys[slots])
