@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples
-from gpuboost.losses.log_loss import logs
+from gpuboost.losses.log_loss import both_chances, logs
 from gpuboost_kernels.portable.maths import F, exp
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -23,8 +23,7 @@ def exponential(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def doubled_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
-    odds = np.float64(exp(F(-2) * scores[0, row]))
-    out[row, 0], out[row, 1] = odds / (1.0 + odds), 1.0 / (1.0 + odds)
+    out[row, 0], out[row, 1] = both_chances(F(2) * scores[0, row])
 
 
 @dataclass(frozen=True, kw_only=True)

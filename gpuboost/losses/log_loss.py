@@ -26,9 +26,14 @@ def binary_surprise(target: Scalar, score: Scalar) -> Scalar:
     return softplus(-score if target > F(0.5) else score)
 
 
+def both_chances(log_odds: Scalar) -> tuple[Scalar, Scalar]:
+    """The float64 probabilities of the first class and of the second."""
+    odds = np.float64(exp(-log_odds))
+    return odds / (1.0 + odds), 1.0 / (1.0 + odds)
+
+
 def two_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
-    odds = np.float64(exp(-scores[0, row]))
-    out[row, 0], out[row, 1] = odds / (1.0 + odds), 1.0 / (1.0 + odds)
+    out[row, 0], out[row, 1] = both_chances(scores[0, row])
 
 
 @dataclass(frozen=True, kw_only=True)

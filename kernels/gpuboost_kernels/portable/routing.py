@@ -47,11 +47,3 @@ def next_node(forest: Forest, start: Scalar, node: Scalar, codes: Array) -> Scal
     """One step down the tree that begins at `start`, for the row with these codes."""
     at = np.uint64(start + node)
     return child_for(forest, at, codes[np.uint32(feature_of(forest.links[at, 0]))])
-
-
-def leaf_of(forest: Forest, start: Scalar, codes: Array) -> Scalar:
-    """The place in its tree of the leaf that a row reaches."""
-    node = 0
-    while forest.links[np.uint64(start + node), 1] != node:
-        node = next_node(forest, start, node, codes)
-    return node
