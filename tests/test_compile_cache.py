@@ -12,22 +12,62 @@ backend, values = CpuBackend(1), np.ones(3)
 backend.run(backend.clear(values))
 print(values.sum())
 """
+MAPPED = """
+import numpy as np
+from collections import namedtuple
+from gpuboost_kernels.cpu.backend import CpuBackend
+from gpuboost_kernels.sources import mark_private
+
+Pair = namedtuple("Pair", {fields!r})
+
+def callee(pair):
+    return pair.left - pair.right + {constant}
+
+def item(index, values, pair):
+    values[index] = callee(pair)
+
+if {private}:
+    mark_private(callee)
+backend, values = CpuBackend(1), np.ones(1)
+backend.run(backend.map(item, 1, values, Pair(left=5, right=3)))
+print(values[0])
+"""
 
 
-def run_together(folder, count):
-    settings = {"NUMBA_CACHE_DIR": str(folder), "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+def run_together(folder, count, script=SCRIPT, expected=0.0):
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    running = [
-        subprocess.Popen([sys.executable, "-c", SCRIPT], env=os.environ | settings, **pipes)
-        for _ in range(count)
-    ]
+    running = [subprocess.Popen([sys.executable, "-c", script], env=settings, **pipes) for _ in range(count)]
     printed, notices = zip(*(process.communicate() for process in running), strict=True)
-    assert printed == ("0.0\n",) * count, notices
+    assert printed == (f"{expected}\n",) * count, notices
     return "".join(notices)
+
+
+def run_mapped(folder, fields="left right", constant=0, private=False):
+    run_together(folder, 1, MAPPED.format(fields=fields, constant=constant, private=private), 2.0 + constant)
+    return len(list(folder.glob("gpuboost/map_items*")))
 
 
 def test_processes_share_a_cache_and_say_when_they_compile(tmp_path):
     assert "is compiling" in run_together(tmp_path, 2)
+    assert run_together(tmp_path, 1) == ""
+
+
+def test_an_entry_is_not_used_for_another_callee_or_order_of_fields(tmp_path):
+    assert run_mapped(tmp_path) == 1
+    assert run_mapped(tmp_path, constant=10) == 2
+    assert run_mapped(tmp_path, fields="right left") == 3
+
+
+def test_a_users_code_is_never_stored(tmp_path):
+    assert run_mapped(tmp_path, private=True) == 0
+
+
+def test_an_entry_that_was_cut_short_is_replaced(tmp_path):
+    run_together(tmp_path, 1)
+    for path in (tmp_path / "gpuboost").iterdir():
+        path.write_bytes(path.read_bytes()[:1000])
+    assert "is compiling" in run_together(tmp_path, 1)
     assert run_together(tmp_path, 1) == ""
 
 

@@ -2,9 +2,7 @@
 
 import dis
 import hashlib
-import logging
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -24,12 +22,6 @@ def mark_private(function: FunctionType) -> FunctionType:
     """Keeps every kernel that reaches the function out of the disk caches."""
     vars(function)[PRIVATE] = True
     return function
-
-
-@cache
-def announce_compiling() -> None:
-    """Once in a process, so that the wait is not taken for a hang."""
-    logging.getLogger("gpuboost").warning("gpuboost is compiling kernels; later runs load them from disk")
 
 
 def digest(*parts: object) -> str:
@@ -67,6 +59,8 @@ class Translator:
             return value.__name__
         if isinstance(value, CodeType):
             return digest(value.co_code, value.co_names, [*map(self.fingerprint, value.co_consts)])
+        if isinstance(value, tuple):
+            return digest(getattr(value, "_fields", ()), *map(self.fingerprint, value))
         if not _is_plain(value):
             return repr((getattr(value, "__qualname__", value), getattr(value, "_fields", ())))
         function = self._overrides.get(value, value)

@@ -1,17 +1,28 @@
 """Compiles a CPU kernel, `kernel(task, *args)`, to a C function that reads its arguments from memory."""
 
+import pickle
 import re
-from collections.abc import Hashable
+import sys
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache, partial
+from ctypes import CFUNCTYPE, c_int64
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import llvmlite
 import numba
-from numba.core import event
+from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cpu.intrinsics import unpacker
-from gpuboost_kernels.sources import PRIVATE, Translator, announce_compiling, digest, renamed
+from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, store
+from gpuboost_kernels.sources import PRIVATE, Translator, digest, renamed
 from gpuboost_kernels.steps import Function
 
 
@@ -28,12 +39,28 @@ def span(task: Task, count: int) -> tuple[int, int]:
     return max(count * task.number // task.total, 0), count * (task.number + 1) // task.total
 
 
+class _InlinedLibrary(JITCodeLibrary):
+    """Numba would make machine code for each function on its own too, which nothing here calls."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy for the callers
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _Inlined(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
 # Division by zero gives infinity, as on the GPU. Kernels never allocate, so they need no reference
 # counts, which would cost an atomic operation wherever an array is passed.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-TRANSLATOR = Translator(
-    numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS), overrides={}
-)
+INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+TRANSLATOR = Translator(numba.njit(pipeline_class=_Inlined, **INLINED, **OPTIONS), overrides={})
 KERNEL: Any = None
 UNPACK: Any = None
 
@@ -42,25 +69,48 @@ def _entry(arguments: int, number: int, total: int, worker: int) -> None:
     KERNEL(Task(number, total, worker), *UNPACK(arguments))
 
 
+class Loaded(NamedTuple):
+    """A kernel from the disk cache, which is used as a `CFunc` is."""
+
+    address: int
+    ctypes: Callable[[int, int, int, int], None]
+    library: Any  # owns the machine code
+
+
 @cache
-def compile_kernel(kernel: Function, signature: Hashable) -> Any:
-    """Numba's disk cache sees only the outermost function, so the rest goes into that one's name."""
-    name = f"{kernel.__name__}_{digest(TRANSLATOR.fingerprint(kernel), signature)}"
+def compile_kernel(kernel: Function, signature: Hashable) -> CFunc | Loaded:
+    """Numba's own disk cache would see only the outermost function, and loads its whole compiler first."""
+    name = f"{kernel.__name__}_{digest(TRANSLATOR.fingerprint((kernel, signature)), _toolchain())}"
+    if not TRANSLATOR.is_cacheable(kernel):
+        return _compiled(kernel, signature, name)
+    path = cache_folder() / f"{name}-cpu"
+    with suppress(OSError, EOFError, pickle.UnpicklingError):
+        return _loaded(*pickle.loads(path.read_bytes()))
+    announce_compiling()
+    compiled = _compiled(kernel, signature, name)
+    if not compiled._library.has_dynamic_globals:  # those are addresses in this process
+        store(path, pickle.dumps((compiled.native_name, compiled._library.serialize_using_object_code())))
+    return compiled
+
+
+def _compiled(kernel: Function, signature: Hashable, name: str) -> CFunc:
     bindings = {"KERNEL": TRANSLATOR.translate(kernel), "UNPACK": unpacker(numba_type(signature))}
-    entry, compiler = renamed(_entry, name, bindings), partial(numba.cfunc, numba.void(*[numba.int64] * 4))
-    if TRANSLATOR.is_cacheable(kernel):
-        # Numba raises these when it has no folder to write to, or the disk is full.
-        with suppress(RuntimeError, OSError), event.install_listener("numba:compile", _Announcer()):
-            return compiler(cache=True, **OPTIONS)(entry)
-    return compiler(**OPTIONS)(entry)
+    return numba.cfunc(numba.void(*[numba.int64] * 4), **OPTIONS)(renamed(_entry, name, bindings))
 
 
-class _Announcer(event.Listener):
-    def on_start(self, compilation: Any) -> None:
-        announce_compiling()
+@global_compiler_lock
+def _loaded(symbol: str, serialized: Any) -> Loaded:
+    rtsys.initialize(cpu_target.target_context)  # code that raises an exception is linked against it
+    library = cpu_target.target_context.codegen().unserialize_library(serialized)
+    address = library.get_pointer_to_function(symbol)
+    return Loaded(address, CFUNCTYPE(None, *[c_int64] * 4)(address), library)
 
-    def on_end(self, compilation: Any) -> None:
-        pass
+
+@cache
+def _toolchain() -> str:
+    versions = sys.version_info[:2], numba.__version__, llvmlite.__version__
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return digest(versions, processor, Path(__file__).read_bytes(), TRANSLATOR.fingerprint(unpacker))
 
 
 def pair_function_fault(function: Function) -> str | None:

@@ -1,8 +1,6 @@
 """Compiles kernels to cubins, with no GPU needed. All knowledge of numba-cuda's insides is here."""
 
 import gc
-import os
-import tempfile
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
@@ -10,14 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import numpy as np
-from numba import cuda
 
 from gpuboost_kernels.arguments import numba_type
-from gpuboost_kernels.cuda.team import OVERRIDES
-from gpuboost_kernels.sources import Translator, announce_compiling, digest
+from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, store
+from gpuboost_kernels.sources import Translator, digest
 from gpuboost_kernels.steps import Function
 
 Architecture = tuple[int, int]
@@ -31,11 +27,20 @@ class Cubin(NamedTuple):
     code: bytes
 
 
-TRANSLATOR = Translator(cuda.jit(device=True, forceinline=True), OVERRIDES)
+@cache
+def _translator() -> Translator:
+    """numba-cuda is slow to import, and looking for a GPU does not need it."""
+    from numba import cuda
+
+    from gpuboost_kernels.cuda.team import OVERRIDES
+
+    return Translator(cuda.jit(device=True, forceinline=True), OVERRIDES)
 
 
 @contextmanager
 def _compiling() -> Iterator[None]:
+    from unittest.mock import patch
+
     from numba.cuda.core.compiler_lock import global_compiler_lock
 
     target = SimpleNamespace(compute_capability=OLDEST_ARCHITECTURE)
@@ -56,7 +61,7 @@ def _lower(kernel: Function, signature: Hashable, threads: int) -> Any:
         from numba.cuda.compiler import _compile_pyfunc_with_fixup
 
         library, _ = _compile_pyfunc_with_fixup(
-            TRANSLATOR.bind(kernel),
+            _translator().bind(kernel),
             tuple(numba_type(signature)),
             device=False,
             abi="numba",
@@ -83,12 +88,11 @@ class Compilation:
 
     def key(self) -> str:
         """Covers the source, this module and the compilers, but not the architecture."""
-        kernel, *rest = self._source
-        source = TRANSLATOR.fingerprint(kernel)
-        return f"{kernel.__name__}-{digest(source, rest, _toolchain())}"
+        name, source = self._source[0].__name__, _translator().fingerprint(self._source)
+        return f"{name}-{digest(source, _toolchain())}"
 
     def is_cacheable(self) -> bool:
-        return TRANSLATOR.is_cacheable(self._source[0])
+        return _translator().is_cacheable(self._source[0])
 
     def llvm(self) -> tuple[str, list[str]]:
         """The entry's name, and the LLVM modules that go to NVVM."""
@@ -130,17 +134,3 @@ def _toolchain() -> str:
 
     versions = version("numba"), version("numba-cuda"), nvvm.version(), nvjitlink.version()
     return digest(versions, Path(__file__).read_bytes())
-
-
-def cache_folder() -> Path:
-    user = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or user) / "gpuboost"
-
-
-def store(path: Path, content: bytes) -> None:
-    """Other processes see the whole file or none. A cache that cannot be written is merely slow."""
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (partial := Path(folder, path.name)).write_bytes(content)
-            partial.replace(path)

@@ -1,0 +1,28 @@
+"""Where both devices keep compiled kernels. A file's name covers all that its content depends on."""
+
+import logging
+import os
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user, "gpuboost")
+
+
+def store(path: Path, content: bytes) -> None:
+    """Other processes see the whole file or none. A cache that cannot be written is merely slow."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            (partial := Path(folder, path.name)).write_bytes(content)
+            partial.replace(path)
+
+
+@cache
+def announce_compiling() -> None:
+    """Once in a process, so that the wait is not taken for a hang."""
+    logging.getLogger("gpuboost").warning("gpuboost is compiling kernels; later runs load them from disk")
