@@ -49,13 +49,18 @@ def run_isolated(
         process.join()
 
 
-def _call(sender: Connection, function: Callable, arguments: tuple) -> None:
-    os.dup2(2, 1)  # what a library prints must stay out of the report
+def attempt(function: Callable[..., Result], *arguments: object) -> Result | Failure:
+    """Return `function(*arguments)`, or a `Failure` if it raises."""
     try:
-        sender.send(function(*arguments))
+        return function(*arguments)
     except UnsupportedError as error:
-        sender.send(Failure(str(error), verdict="unsupported"))
+        return Failure(str(error), verdict="unsupported")
     except Exception as error:
         traceback.print_exc()
         first_line = str(error).strip().partition("\n")[0]
-        sender.send(Failure(f"{type(error).__name__}: {first_line}"))
+        return Failure(f"{type(error).__name__}: {first_line}")
+
+
+def _call(sender: Connection, function: Callable, arguments: tuple) -> None:
+    os.dup2(2, 1)  # what a library prints must stay out of the report
+    sender.send(attempt(function, *arguments))

@@ -55,8 +55,7 @@ def prepare(library: str, job: Job, sample: Sample, settings: Settings) -> Calla
 
 def _gpuboost(module, job, sample, parameters, settings):
     columns = {"qid": sample.qid, "event": sample.event, "base_margin": sample.offsets}
-    machine = {"device": settings.device, "n_jobs": settings.threads}
-    dataset = module.Dataset(sample.features, sample.labels, **columns, max_bin=settings.bins, **machine)
+    dataset = module.Dataset(sample.features, sample.labels, **columns, **GPUBOOST.binning(settings))
 
     def train():
         model = getattr(module, job.estimator)(**parameters).fit(dataset, eval_set=[dataset] * job.measured)

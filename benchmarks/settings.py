@@ -7,7 +7,7 @@ POLICIES = ("depthwise", "leafwise", "symmetric")
 
 @dataclass(frozen=True)
 class Settings:
-    """No rows or columns are sampled. Leaf-wise trees obey `leaves` alone, and the others `depth` alone."""
+    """Leaf-wise trees obey `leaves` alone, and the others `depth` alone."""
 
     device: str
     threads: int
@@ -19,6 +19,8 @@ class Settings:
     bins: int = 255
     l2: float = 1.0
     min_child_weight: float = 1.0
+    sampled_share: float = 1.0  # of the rows, and of the columns, that each tree sees
+    watches_auc: bool = False  # of the held-out rows, after every round
 
     @property
     def on_gpu(self) -> bool:
@@ -34,8 +36,11 @@ class Settings:
 
     def __str__(self) -> str:
         size = f"{self.leaves} leaves" if self.max_leaves else f"depth {self.depth}"
+        sampling = (
+            f"{self.sampled_share:.0%} of rows and columns" if self.sampled_share < 1 else "no sampling"
+        )
         return (
             f"{self.rounds} rounds, {self.policy}, {size}, learning rate {self.learning_rate}, "
             f"{self.bins} bins, L2 {self.l2:g}, minimum child weight {self.min_child_weight:g}, "
-            f"no sampling, threads: {self.threads}"
+            f"{sampling}, threads: {self.threads}"
         )

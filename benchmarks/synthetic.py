@@ -16,7 +16,6 @@ from benchmarks import gpu
 from benchmarks.isolation import Failure, run_isolated
 from benchmarks.table import Table
 
-CLASSES = 10
 NOISE = 0.6
 TERMS = 60
 
@@ -29,6 +28,7 @@ class Shape:
     depth: int = 8
     rounds: int = 100
     held_out_rows: int = 200_000
+    classes: int = 10  # if the task is multiclass
 
     def scaled(self, factor: float) -> "Shape":
         return replace(
@@ -60,7 +60,7 @@ def make_table(shape: Shape, task: str) -> Table:
     features = random.standard_normal((shape.rows + shape.held_out_rows, shape.columns), np.float32)
     features[:, ::7] = arrays.rint(features[:, ::7])  # real tables have columns with few values
     if task == "multiclass":
-        labels = arrays.stack([_signal(arrays, features, seed) for seed in range(CLASSES)]).argmax(0)
+        labels = arrays.stack([_signal(arrays, features, seed) for seed in range(shape.classes)]).argmax(0)
     else:
         labels = _signal(arrays, features, 1) + NOISE * random.standard_normal(len(features), np.float32)
         if task == "binary":
@@ -68,7 +68,7 @@ def make_table(shape: Shape, task: str) -> Table:
     if arrays is not np:
         features, labels = features.get(), labels.get()
     labels = labels.astype(np.float32)
-    outputs, rows = CLASSES if task == "multiclass" else 1, shape.rows
+    outputs, rows = shape.classes if task == "multiclass" else 1, shape.rows
     return Table(task, outputs, features[:rows], labels[:rows], features[rows:], labels[rows:])
 
 

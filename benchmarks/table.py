@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,15 @@ TASKS = ("binary", "regression", "multiclass")
 
 @dataclass(frozen=True)
 class Table:
-    """Row-major float32 features and float32 labels. Classes are numbered from 0."""
+    """Features are row-major float32, unless a benchmark says otherwise. Labels are float32, classes from 0."""
 
     task: str
     outputs: int  # scores per row: the number of classes if multiclass, else 1
-    features: np.ndarray
+    features: Any
     labels: np.ndarray
-    held_out_features: np.ndarray
+    held_out_features: Any
     held_out_labels: np.ndarray
+    categorical: tuple[str, ...] = ()  # columns, where the features are a pandas frame
 
     def head(self, rows: int) -> "Table":
         return replace(self, features=self.features[:rows], labels=self.labels[:rows])

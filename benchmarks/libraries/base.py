@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 from abc import ABC, abstractmethod
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +33,9 @@ class Library(ABC):
     def predict(self, model: Any, features: np.ndarray, task: str) -> np.ndarray:
         """Predict in the form that `Table.held_out_loss` takes."""
 
+    def save(self, model: Any, path: Path) -> None:
+        model.save_model(str(path))
+
     def caveat(self, task: str, settings: Settings) -> str | None:
         """How this library's job differs from the others', if it does."""
         return None
@@ -51,7 +55,8 @@ class Library(ABC):
         return settings.device in self.devices and settings.policy in self.policies
 
     def training_features(self, table: Table, settings: Settings) -> Any:
-        return gpu.upload(table.features) if settings.on_gpu and self.takes_cupy else table.features
+        uploads = settings.on_gpu and self.takes_cupy and not table.categorical
+        return gpu.upload(table.features) if uploads else table.features
 
     def fit(self, table: Table, settings: Settings) -> Any:
         return self.train(self.bin(table, settings), table, settings)

@@ -1,5 +1,7 @@
 """bonsai, through its Dataset and `train`."""
 
+import numpy as np
+
 from benchmarks.isolation import UnsupportedError
 from benchmarks.libraries.base import Library
 
@@ -13,8 +15,10 @@ class Bonsai(Library):
     def bin(self, table, settings):
         if settings.on_gpu and not self.module.cuda_available():
             raise UnsupportedError("this build has no CUDA, or cannot use this GPU")
+        if table.categorical or settings.watches_auc:
+            raise UnsupportedError("it neither splits on categories nor measures AUC as it trains")
         return self.module.Dataset(
-            self.training_features(table, settings),
+            _by_row(self.training_features(table, settings)),
             table.labels,
             max_bin=settings.bins,
             device=settings.device,
@@ -27,6 +31,9 @@ class Bonsai(Library):
     def parameters(self, table, settings):
         classes = {"objective.n_classes": table.outputs} if table.task == "multiclass" else {}
         return classes | {
+            "dispatch.sampler_name": "bernoulli" if settings.sampled_share < 1 else "all_rows",
+            "sampler.subsample": settings.sampled_share,
+            "tree.feature_fraction": settings.sampled_share,
             "dispatch.objective_name": OBJECTIVES[table.task],
             "dispatch.grower_name": ("cuda_" if settings.on_gpu else "") + GROWERS[settings.policy],
             "booster.n_iters": settings.rounds,
@@ -41,10 +48,20 @@ class Bonsai(Library):
         }
 
     def predict(self, model, features, task):
-        return model.predict(features) if task == "regression" else model.predict_proba(features)
+        return (model.predict if task == "regression" else model.predict_proba)(_by_row(features))
+
+    def save(self, model, path):
+        model.save(str(path))
 
 
 class BonsaiFromCuPy(Bonsai):
     name = "bonsai-cupy"
     devices = ("cuda",)
     takes_cupy = True
+
+
+def _by_row(features):
+    """It takes no frames, and only row-major arrays."""
+    if hasattr(features, "columns"):
+        return np.ascontiguousarray(features)
+    return features if features.flags.c_contiguous else features.copy("C")

@@ -12,19 +12,29 @@ class CatBoost(Library):
     name = package = "catboost"
 
     def bin(self, table, settings):
-        pool = self.module.Pool(table.features, table.labels, thread_count=settings.threads)
+        pool = self.module.Pool(
+            table.features, table.labels, cat_features=[*table.categorical], thread_count=settings.threads
+        )
         pool.quantize(border_count=settings.bins - 1, task_type=TASK_TYPES[settings.device])
         return pool
 
     def train(self, dataset, table, settings):
-        return self.module.CatBoost(self.parameters(table, settings)).fit(dataset)
+        watched = (table.held_out_features, table.held_out_labels) if settings.watches_auc else None
+        return self.module.CatBoost(self.parameters(table, settings)).fit(dataset, eval_set=watched)
 
     def parameters(self, table, settings):
         leaves = {"max_leaves": settings.max_leaves} if settings.max_leaves else {}
         one_gpu = {"devices": "0"} if settings.on_gpu else {}
+        sampling = {"bootstrap_type": "Bernoulli", "subsample": settings.sampled_share}
+        # On a GPU it samples columns only for ranking.
+        sampling |= {} if settings.on_gpu else {"rsm": settings.sampled_share}
+        # By default it computes the training loss in every round.
+        metrics = {"eval_metric": "AUC"} if settings.watches_auc else {"metric_period": settings.rounds}
         return {
             **leaves,
             **one_gpu,
+            **(sampling if settings.sampled_share < 1 else {"bootstrap_type": "No"}),
+            **metrics,
             "loss_function": LOSSES[table.task],
             "iterations": settings.rounds,
             "learning_rate": settings.learning_rate,
@@ -32,13 +42,11 @@ class CatBoost(Library):
             "depth": settings.max_depth or DEEPEST,
             "l2_leaf_reg": settings.l2,
             "boosting_type": "Plain",
-            "bootstrap_type": "No",
             "random_strength": 0,
             "score_function": "L2",
             "leaf_estimation_method": "Newton",
             "leaf_estimation_iterations": 1,
             "boost_from_average": table.task != "multiclass",
-            "metric_period": settings.rounds,  # or it computes the training loss in every round
             "task_type": TASK_TYPES[settings.device],
             "thread_count": settings.threads,
             "allow_writing_files": False,

@@ -7,21 +7,20 @@ class GPUBoost(Library):
     name = package = "gpuboost"
 
     def bin(self, table, settings):
-        return self.module.Dataset(
-            self.training_features(table, settings),
-            table.labels,
-            max_bin=settings.bins,
-            device=settings.device,
-            n_jobs=settings.threads,
-        )
+        return self.module.Dataset(table.features, table.labels, **self.binning(settings))
+
+    def binning(self, settings):
+        return {"max_bin": settings.bins, "device": settings.device, "n_jobs": settings.threads}
 
     def train(self, dataset, table, settings):
         regression = table.task == "regression"
         estimator = self.module.GPUBoostRegressor if regression else self.module.GPUBoostClassifier
-        return estimator(**self.parameters(table, settings)).fit(dataset)
+        watched = [(table.held_out_features, table.held_out_labels)] * settings.watches_auc
+        return estimator(**self.parameters(table, settings)).fit(dataset, eval_set=watched)
 
     def parameters(self, table, settings):
-        return {
+        metrics = {"eval_metric": "auc", "early_stopping_rounds": None} if settings.watches_auc else {}
+        return metrics | {
             "n_estimators": settings.rounds,
             "learning_rate": settings.learning_rate,
             "grow_policy": settings.policy,
@@ -29,7 +28,8 @@ class GPUBoost(Library):
             "max_leaves": settings.max_leaves,
             "reg_lambda": settings.l2,
             "min_child_weight": settings.min_child_weight,
-            "subsample": 1,
+            "subsample": settings.sampled_share,
+            "colsample_bytree": settings.sampled_share,
             "colsample_bynode": 1,
             "device": settings.device,
             "n_jobs": settings.threads,

@@ -17,10 +17,14 @@ class LightGBM(Library):
         ).construct()
 
     def train(self, dataset, table, settings):
+        parameters = self.parameters(table, settings)
+        watched = [
+            dataset.create_valid(table.held_out_features, table.held_out_labels)
+        ] * settings.watches_auc
         try:
             # Unless it keeps the booster, `train` ends by printing the model and parsing it again.
             return self.module.train(
-                self.parameters(table, settings), dataset, settings.rounds, keep_training_booster=True
+                parameters, dataset, settings.rounds, watched, keep_training_booster=True
             )
         except Exception as error:
             if "not enabled in this build" in str(error):
@@ -31,7 +35,7 @@ class LightGBM(Library):
         return {
             "objective": OBJECTIVES[table.task],
             "num_class": table.outputs,
-            "metric": "None",
+            "metric": "auc" if settings.watches_auc else "None",
             "learning_rate": settings.learning_rate,
             "max_depth": settings.max_depth or -1,
             "num_leaves": settings.max_leaves or 2**settings.depth,
@@ -39,6 +43,9 @@ class LightGBM(Library):
             "lambda_l2": settings.l2,
             "min_sum_hessian_in_leaf": settings.min_child_weight,
             "min_data_in_leaf": 1,
+            "bagging_fraction": settings.sampled_share,
+            "bagging_freq": int(settings.sampled_share < 1),
+            "feature_fraction": settings.sampled_share,
             "device_type": settings.device,
             "num_threads": settings.threads,
             "verbosity": -1,

@@ -1,6 +1,7 @@
 """XGBoost's histogram method on a QuantileDMatrix, which is binned on the GPU only if given a GPU array."""
 
 import json
+from dataclasses import replace
 
 from benchmarks.isolation import UnsupportedError
 from benchmarks.libraries.base import Library
@@ -17,15 +18,24 @@ class XGBoost(Library):
     def bin(self, table, settings):
         if settings.on_gpu and not self.module.build_info()["USE_CUDA"]:
             raise UnsupportedError("this build has no CUDA")
+        return self._matrix(table, settings)
+
+    def _matrix(self, table, settings, reference=None):
         return self.module.QuantileDMatrix(
             self.training_features(table, settings),
             table.labels,
             max_bin=settings.bins,
             nthread=settings.threads,
+            ref=reference,
         )
 
     def train(self, dataset, table, settings):
-        model = self.module.train(self.parameters(table, settings), dataset, settings.rounds)
+        parameters, watched = self.parameters(table, settings), []
+        if settings.watches_auc:
+            held_out = replace(table, features=table.held_out_features, labels=table.held_out_labels)
+            parameters["eval_metric"] = "auc"
+            watched = [(self._matrix(held_out, settings, dataset), "held_out")]
+        model = self.module.train(parameters, dataset, settings.rounds, evals=watched, verbose_eval=False)
         # XGBoost only warns when it falls back to the CPU.
         device = json.loads(model.save_config())["learner"]["generic_param"]["device"]
         if not device.startswith(settings.device):
@@ -44,6 +54,8 @@ class XGBoost(Library):
             "max_bin": settings.bins,
             "reg_lambda": settings.l2,
             "min_child_weight": settings.min_child_weight,
+            "subsample": settings.sampled_share,
+            "colsample_bytree": settings.sampled_share,
             "device": settings.device,
             "nthread": settings.threads,
         }
