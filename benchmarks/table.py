@@ -12,7 +12,7 @@ TASKS = ("binary", "regression", "multiclass")
 
 @dataclass(frozen=True)
 class Table:
-    """Features are row-major float32, unless a benchmark says otherwise. Labels are float32, classes from 0."""
+    """Features are row-major float32 unless a benchmark converts them. Classes are float32, from 0."""
 
     task: str
     outputs: int  # scores per row: the number of classes if multiclass, else 1
