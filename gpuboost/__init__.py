@@ -1,43 +1,21 @@
 """Boosted trees for large tables on NVIDIA GPUs, with the same model on every device."""
 
-import importlib
-from types import ModuleType
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from gpuboost import callbacks, math
-from gpuboost.cross_validation import cross_validate
-from gpuboost.data import Dataset
-from gpuboost.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
-from gpuboost.estimators.classifier import GPUBoostClassifier
-from gpuboost.estimators.ranker import GPUBoostRanker
-from gpuboost.estimators.regressor import GPUBoostRegressor
-from gpuboost.estimators.saving import load
-from gpuboost.estimators.survival import GPUBoostSurvival
-from gpuboost.export.splits import ExportError
-from gpuboost.losses.custom import loss
-from gpuboost.model.file import ModelFileError
-from gpuboost.translation import translate_params
+# Nothing is imported until it is used: the command line must start at once, and some modules need an extra.
+if TYPE_CHECKING:
+    from gpuboost import plot as plot
+    from gpuboost.public import *  # noqa: F403
+else:
 
-__all__ = [
-    "AdaBoostClassifier",
-    "AdaBoostRegressor",
-    "Dataset",
-    "ExportError",
-    "GPUBoostClassifier",
-    "GPUBoostRanker",
-    "GPUBoostRegressor",
-    "GPUBoostSurvival",
-    "ModelFileError",
-    "callbacks",
-    "cross_validate",
-    "load",
-    "loss",
-    "math",
-    "translate_params",
-]
+    def __getattr__(name: str) -> object:
+        if name.isidentifier() and find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        if name == "__all__" or (not name.startswith("_") and name in __getattr__("__all__")):
+            return globals().setdefault(name, getattr(import_module(f"{__name__}.public"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-
-def __getattr__(name: str) -> ModuleType:
-    """Modules that need an extra are imported when first used."""
-    if name == "plot":
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -1,20 +1,14 @@
-"""The commands, their options and their help."""
+"""The commands, their options and their help. So that help is quick, it imports none of them."""
 
 import ast
 import json
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gpuboost.cli.evaluate import evaluate
-from gpuboost.cli.info import info
-from gpuboost.cli.predict import predict
-from gpuboost.cli.tasks import ESTIMATORS
-from gpuboost.cli.train import train
-
+TASKS = "classification", "regression", "ranking", "survival"
 TABLE = "a CSV, Parquet or Arrow file, or a folder of Parquet files"
 MODEL = "a file written by 'gpuboost train' or by an estimator's save()"
 ROLES = {
@@ -42,25 +36,23 @@ def parser() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=f"gpuboost {version('gpuboost')}")
-    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = top.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
 
-    def command(run: Callable[..., None], summary: str) -> ArgumentParser:
-        examples = EXAMPLES.get(run.__name__)
-        own = commands.add_parser(
-            run.__name__,
+    def command(name: str, summary: str) -> ArgumentParser:
+        examples = EXAMPLES.get(name)
+        return commands.add_parser(
+            name,
             help=summary,
             description=summary,
             epilog=examples and f"examples:{examples}",
             formatter_class=RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        own.set_defaults(run=run)
-        return own
 
-    _training(command(train, "Fit a model to a table and save it."))
-    _prediction(command(predict, "Write a prediction for each row of a table."))
-    _evaluation(command(evaluate, "Measure a model on a table that has the target."))
-    described = command(info, "Show the versions and devices, or what a model holds.")
+    _training(command("train", "Fit a model to a table and save it."))
+    _prediction(command("predict", "Write a prediction for each row of a table."))
+    _evaluation(command("evaluate", "Measure a model on a table that has the target."))
+    described = command("info", "Show the versions and devices, or what a model holds.")
     described.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=MODEL)
     return top
 
@@ -69,7 +61,7 @@ def _training(command: ArgumentParser) -> None:
     add = command.add_argument
     add("file", metavar="FILE", type=Path, help=TABLE)
     add("--out", metavar="MODEL", type=Path, required=True, help="where to save the model")
-    add("--task", choices=list(ESTIMATORS), help="by default, inferred from the target and the other options")
+    add("--task", choices=TASKS, help="by default, inferred from the target and the other options")
     add("--adaboost", action="store_true", help="AdaBoost in place of gradient boosting")
     add("--valid", metavar="FILE", type=Path, help="a table to measure after each round, for early stopping")
     add(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def save(estimator: Any, path: FilePath) -> None:
 
 def load(path: FilePath, device: str = "auto", n_jobs: int | None = None) -> Any:
     """The estimator that `save` wrote, ready to predict on `device` whichever one it was fitted on."""
+    import_module("gpuboost.public")  # fills ESTIMATORS
     backend, machine = backend_for(device, n_jobs), {"device": device, "n_jobs": n_jobs}
     with file.reading(path) as (document, arrays):
         classes = np.array(document["classes"], object) if "classes" in document else arrays.get("classes")
