@@ -60,6 +60,13 @@ def test_quantiles_by_group_match_numpy(backend, groups):
     np.testing.assert_array_equal(backend.to_host(result)[:, :5].T, [*expected, [0, 0]])
 
 
+def test_the_quantiles_of_no_rows_are_zero(backend):
+    nothing = np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.float32)
+    result, steps = quantiles(backend, 0, (0.5,), 3, read, *map(backend.to_device, nothing))
+    backend.run(steps)
+    assert backend.to_host(result).tolist() == [[0, 0, 0]]
+
+
 def test_quantiles_cover_their_share_and_never_cross():
     x, y, _ = table()
     model = GPUBoostRegressor(

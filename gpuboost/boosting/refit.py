@@ -64,7 +64,13 @@ def refit_leaves(
         steps += [
             backend.map(_choose_scales, shape[0], statistics.exponents, refit.scales, clock, cost=EXPONENTS),
             backend.scatter(
-                _sum_row, count, refit.sums.reshape(-1), statistics.values, leaves, sample, refit
+                _row_summer(shape[0] == 1),
+                count,
+                refit.sums.reshape(-1),
+                statistics.values,
+                leaves,
+                sample,
+                refit,
             ),
         ]
     return steps, backend.map(_write_leaf, shape[::-1], leaves.shelf, refit, setup.shape.settings, clock)
@@ -103,14 +109,23 @@ def _choose_scales(output: int, exponents: Array, scales: Array, clock: Array) -
         counts[0, exponent] = counts[1, exponent] = 0
 
 
-def _sum_row(row: int, table: Array, values: Array, leaves: Leaves, sample: Sample, refit: Refit) -> None:
-    for output in range(len(values) if factor_of(sample, row) else 0):
-        cell, scales = (
-            2 * (output * refit.sums.shape[1] + place_of(leaves, row, output)),
-            refit.scales[output],
-        )
-        fetch_add(table, cell, to_fixed(values[output, row, 0], scales.hessian_scale, 0))
-        fetch_add(table, cell + 1, to_fixed(values[output, row, 1], scales.gradient_scale, 1))
+@cache
+def _row_summer(single: bool) -> Function:
+    """With a `single` output, the compiler lifts its look-ups out of the loop over rows."""
+
+    def sum_row(row: int, table: Array, values: Array, leaves: Leaves, sample: Sample, refit: Refit) -> None:
+        if factor_of(sample, row):
+            for output in range(1 if single else len(values)):
+                cell, scales = (
+                    output * refit.sums.shape[1] + place_of(leaves, row, output),
+                    refit.scales[output],
+                )
+                hessian = to_fixed(values[output, row, 0], scales.hessian_scale, 0)
+                gradient = to_fixed(values[output, row, 1], scales.gradient_scale, 1)
+                fetch_add(table, np.uint64(2 * cell), hessian)
+                fetch_add(table, np.uint64(2 * cell + 1), gradient)
+
+    return sum_row
 
 
 def _write_leaf(place: int, output: int, shelf: Any, refit: Refit, settings: Settings, clock: Array) -> None:

@@ -11,7 +11,9 @@ from gpuboost_kernels.portable.maths import F, from_sort_key, nearest, sort_key
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
+U64 = np.uint64  # an unsigned index is not tested for wrapping around
 KEY_BITS = 32
+KEY_MASK = (1 << KEY_BITS) - 1
 WEIGHT_SCALE = F(2.0**24)  # weights have a mean of 1
 MOST_GROUPS_FOR_BYTES = 2048  # more groups take narrower digits, to keep their tables small
 
@@ -24,11 +26,19 @@ class LineSearch(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """By lane and group."""
+    """By search, of which there is one for each lane and group."""
 
     found: Array  # int64: the leading digits of the quantile's sort key
     wanted: Array  # int64: the weight still to pass among the values that begin with them
     result: Array  # float32
+
+
+class Candidates(NamedTuple):
+    """The values that can still be a quantile. They stay at the front of their run of slots."""
+
+    keys: Array  # int64 (lanes * rows,): the search, and below it the value's sort key
+    weights: Array  # float32
+    sizes: Array  # uint8, by run
 
 
 def quantiles(
@@ -46,49 +56,74 @@ def quantiles(
     running weight reaches its share, or with `upper` passes it; an empty group's is 0. It is found a
     digit of its sort key at a time, from integer sums of weights, so nothing is sorted.
     """
-    xp, shape = backend.xp, (len(levels), groups)
-    bits = 8 if len(levels) * groups <= MOST_GROUPS_FOR_BYTES else 4
-    table, shares = xp.zeros((*shape, 1 << bits), np.int64), backend.to_device(np.array(levels, float))
-    state = Selection(xp.zeros(shape, np.int64), xp.zeros(shape, np.int64), xp.zeros(shape, F))
-    steps: list[Steps] = [backend.clear(state.found)]
+    xp, lanes, run = backend.xp, len(levels), backend.run_length
+    searches, slots, runs = lanes * groups, lanes * count, -(-lanes * count // run)
+    bits = 8 if searches <= MOST_GROUPS_FOR_BYTES else 4
+    table, shares = xp.zeros((searches, 1 << bits), np.int64), backend.to_device(np.repeat(levels, groups))
+    state = Selection(xp.zeros(searches, np.int64), xp.zeros(searches, np.int64), xp.zeros(searches, F))
+    left = Candidates(xp.empty(slots, np.int64), xp.empty(slots, F), xp.empty(runs, np.uint8))
+    steps: list[Steps] = [backend.map(_candidate_writer(item), (count, lanes), left, count, groups, args)]
     for shift in range(KEY_BITS - bits, -1, -bits):
-        steps += [
-            backend.scatter(_digit_weigher(item), count, table.reshape(-1), state.found, shift, bits, args),
-            backend.map(_narrow, shape[::-1], table, state, shares, shift, bits, upper, cost=1 << bits),
-        ]
-    return state.result, steps
+        if shift + bits == KEY_BITS:
+            steps.append(backend.scatter(_weigh, slots, table.reshape(-1), left, shift, bits))
+        else:
+            whole = shift + 2 * bits == KEY_BITS
+            steps += [
+                backend.map(_sift, runs, left, run, whole, state.found, shift + bits, cost=run),
+                backend.scatter(_weigh_run, runs, table.reshape(-1), left, run, shift, bits),
+            ]
+        steps.append(backend.map(_narrow, searches, table, state, shares, shift, bits, upper, cost=1 << bits))
+    return state.result.reshape(lanes, groups), steps
 
 
 @cache
-def _digit_weigher(item: Function) -> Function:
-    def weigh_digit(row: int, table: Array, found: Array, shift: int, bits: int, args: Any) -> None:
-        for lane in range(len(found)):
-            group, value, weight = item(row, lane, *args)
-            digits = sort_key(value) >> shift
-            if digits >> bits == found[lane, np.uint32(group)] and weight > 0:
-                cell = ((lane * found.shape[1] + group) << bits) | (digits & ((1 << bits) - 1))
-                fetch_add(table, np.uint64(cell), max(nearest(weight * WEIGHT_SCALE), 1))
+def _candidate_writer(item: Function) -> Function:
+    def write_candidate(row: int, lane: int, left: Candidates, count: int, groups: int, args: Any) -> None:
+        group, value, weight = item(row, lane, *args)
+        slot = U64(lane * count + row)
+        left.keys[slot], left.weights[slot] = (lane * groups + group) << KEY_BITS | sort_key(value), weight
 
-    return weigh_digit
+    return write_candidate
+
+
+def _sift(number: int, left: Candidates, run: int, whole: bool, found: Array, shift: int) -> None:
+    """Keeps the candidates that begin with the digits found so far. A branch here would be unpredictable."""
+    first = kept = number * run
+    for slot in range(first, min(first + run, len(left.keys)) if whole else first + left.sizes[number]):
+        key = left.keys[U64(slot)]
+        left.keys[U64(kept)], left.weights[U64(kept)] = key, left.weights[U64(slot)]
+        kept += (key & KEY_MASK) >> shift == found[U64(key >> KEY_BITS)]
+    left.sizes[number] = kept - first
+
+
+def _weigh(slot: int, table: Array, left: Candidates, shift: int, bits: int) -> None:
+    key, weight = left.keys[U64(slot)], left.weights[U64(slot)]
+    cell = (key >> KEY_BITS << bits) | ((key >> shift) & ((1 << bits) - 1))
+    fetch_add(table, U64(cell), max(nearest(weight * WEIGHT_SCALE), np.int64(weight > 0)))
+
+
+def _weigh_run(number: int, table: Array, left: Candidates, run: int, shift: int, bits: int) -> None:
+    for slot in range(number * run, number * run + left.sizes[number]):
+        _weigh(slot, table, left, shift, bits)
 
 
 def _narrow(
-    group: int, lane: int, table: Array, state: Selection, levels: Array, shift: int, bits: int, upper: bool
+    search: int, table: Array, state: Selection, levels: Array, shift: int, bits: int, upper: bool
 ) -> None:
-    weights, total = table[lane, group], 0
+    weights, total = table[search], 0
     for weight in weights:
         total += weight
-    wanted = state.wanted[lane, group]
+    found, wanted = state.found[search], state.wanted[search]
     if shift + bits == KEY_BITS:
-        whole = np.int64(levels[lane] * total)
-        wanted = min(whole + (upper or whole < levels[lane] * total), total)
+        whole = np.int64(levels[search] * total)
+        found, wanted = 0, min(whole + (upper or whole < levels[search] * total), total)
     digit = 0
     while weights[digit] < wanted:
         wanted -= weights[digit]
         digit += 1
-    found = (state.found[lane, group] << bits) | digit
-    state.found[lane, group], state.wanted[lane, group] = found, wanted
-    state.result[lane, group] = from_sort_key(found << shift) if total else F(0)
+    found = (found << bits) | digit
+    state.found[search], state.wanted[search] = found, wanted
+    state.result[search] = from_sort_key(found << shift) if total else F(0)
     for digit in range(len(weights)):
         weights[digit] = 0
 
