@@ -161,12 +161,13 @@ def test_ranking(backend, lengths, step, gain):
 
 @ties
 @sizes
+@pytest.mark.parametrize("spread", [0, 1], ids=["tied times", "distinct times"])
 @pytest.mark.parametrize("objective, sign", [("cox", 1), ("aft", -1)])
-def test_concordance(backend, objective, sign, rows, step):
+def test_concordance(backend, objective, sign, spread, rows, step):
     problem = Problem("survival", objective)
     loss, (_, times, columns) = problem.loss(), problem.data(rows)
     scores, event, weights = scores_for(loss, rows, step), columns["event"], columns["sample_weight"]
-    times = times + 1e9
+    times = times + 1e9 + spread * np.random.default_rng(0).random(rows)
     outlasts = (times[:, None] < times) | ((times[:, None] == times) & ~event)
     pairs = np.outer(weights * event, weights) * outlasts
     expected = np.average((1 + sign * np.sign(scores - scores.T)) / 2, weights=pairs)
