@@ -17,7 +17,7 @@ import gpuboost
 from commands import QUICK, runner  # noqa: F401
 from emulator import Emulator
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, devices, load
-from gpuboost.cli import csv_source, main
+from gpuboost.cli import csv_file, main
 from gpuboost.data import parquet_files
 from support import assert_same_model, classes_of, mixed_table
 
@@ -41,8 +41,8 @@ def read(text):
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(parquet_files, "PART_ROWS", 128)
-    monkeypatch.setattr(csv_source, "FEWEST_ROWS", 128)
-    monkeypatch.setattr(csv_source, "PART_CELLS", 0)
+    monkeypatch.setattr(csv_file, "CHARACTERS_PER_COLUMN", 1024)
+    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 0)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet", "t.feather", "stream.arrow", "folder"])

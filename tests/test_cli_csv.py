@@ -1,13 +1,23 @@
 """CSV as people save it gives the clean file's model, or a message that names the cause."""
 
+import csv
+import io
 import re
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from commands import QUICK, runner  # noqa: F401
 from gpuboost import GPUBoostRegressor, load
+from gpuboost.cli import cells, csv_file
+from gpuboost.cli.arguments import parser
+from gpuboost.cli.csv_blocks import regular_columns
+from gpuboost.cli.csv_source import CsvSource
+from gpuboost.cli.source import Kind, Request
 from support import assert_same_model
 
 CLEAN = """area,income,change,city,code,sold,garden,price
@@ -22,6 +32,15 @@ HEADER, *ROWS = CLEAN.splitlines(keepends=True)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 DAY_FIRST = re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN)
 TRAIN = "train t.csv --target price --out m.gpb"
+
+
+@pytest.fixture(autouse=True, params=["one block", "a block for each row"])
+def blocks(request, monkeypatch):
+    """What earlier blocks have shown lets later ones take short cuts, which must change nothing."""
+    if request.param != "one block":
+        monkeypatch.setattr(csv_file, "CHARACTERS_PER_COLUMN", 0)
+        monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 0)
+        monkeypatch.setattr(cells, "MANY_CELLS", 0)
 
 
 def inserted(line):
@@ -195,3 +214,49 @@ def test_what_a_spreadsheet_did_is_reported(run, content, code, message):
 def test_line_numbers_count_titles_gaps_and_line_breaks_in_cells(run):
     save('Title\n\nx,note,price\n1,"two\nlines",1.5\n\n2,b,\n')
     assert "'price' must have no missing or infinite value, but line 7 has" in run(TRAIN, code=1).err
+
+
+def column_of(texts):
+    save("x;y\n" + "".join(f"{text};0\n" for text in texts))
+    source = CsvSource(Path("t.csv"), parser().parse_args(["predict", "m", "t", "--delimiter", ";"]), [])
+    return pa.concat_tables(source.parts([Request("x", Kind.FEATURE)], "")).column(0).to_pylist()
+
+
+@pytest.mark.parametrize(
+    "texts, expected",
+    [
+        (["1", "2", f"{2**53 + 1}"], [1, 2, 2**53 + 1]),
+        (["1", "2", "0.5", "3"], [1.0, 2.0, 0.5, 3.0]),
+        (["1", "2", "007"], ["1", "2", "007"]),
+        (["0.5", "1.50", *"abcd"], ["0.5", "1.50", *"abcd"]),
+        (["0.5", "nan", "NA", "", "1,000.5", "1e3"], [0.5, None, None, None, 1000.5, 1000.0]),
+        (["0,5", "1,250", "1.250"], [0.5, 1.25, 1250.0]),
+    ],
+)
+def test_a_late_cell_still_decides_the_type(run, texts, expected):
+    assert repr(column_of(texts)) == repr(expected)
+
+
+@pytest.mark.parametrize("first, last", [("1", "0x10"), ("0.5", "nan(1)"), ("0.5", "+nan")])
+def test_what_only_pyarrow_takes_for_a_number_is_refused(run, first, last):
+    with pytest.raises(ValueError, match=re.escape(f"line 4 has '{last}'")):
+        column_of([first, first, last])
+
+
+@settings(max_examples=300, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.sampled_from(["a", ",", "a,b\n", '"', '"a"', " ", "\xa0", "\r", "\n"]), min_size=1).map(
+        "".join
+    )
+)
+def test_pyarrow_splits_a_block_as_python_does_or_declines(text):
+    if columns := regular_columns(text, ",", 2, threads=1):
+        reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, strict=True)
+        expected = [tuple(cell.strip() or None for cell in row) for row in reader]
+        assert [*zip(*(column.to_pylist() for column in columns), strict=True)] == expected
+        assert reader.line_num == len(expected)
+
+
+def test_a_block_with_plain_quotes_is_left_to_pyarrow():
+    columns = regular_columns('"a,""b""", 1\r\n"",2', ",", 2, threads=1)
+    assert [column.to_pylist() for column in columns] == [['a,"b"', None], ["1", "2"]]

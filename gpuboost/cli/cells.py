@@ -1,5 +1,6 @@
 """How a cell of text is spelled, and the number that it stands for."""
 
+from contextlib import suppress
 from enum import IntEnum, auto
 
 import numpy as np
@@ -37,9 +38,9 @@ def _number(mark: str, grouping: str) -> str:
 
 # The first that matches decides.
 PATTERNS = {
+    Form.INTEGER: rf"{SIGN}(0|[1-9]\d{{0,17}})",
     Form.POINT_OR_THOUSANDS: rf"{SIGN}[1-9]\d{{0,2}}\.\d{{3}}",
     Form.COMMA_OR_THOUSANDS: rf"{SIGN}[1-9]\d{{0,2}},\d{{3}}",
-    Form.INTEGER: rf"{SIGN}(0|[1-9]\d{{0,17}})",
     Form.PADDED: r"0\d+",
     Form.UNMARKED: rf"{SIGN}((\d+|[1-9]\d{{0,2}}([{SPACES}]\d{{3}})+)(e[-+]?\d+)?|inf|infinity)",
     Form.POINT: _number(".", ","),
@@ -55,16 +56,18 @@ PATTERNS = {
         rf"[(<>~'=\x22]*{SIGN}{CURRENCY}?[{SPACES}]*{SIGN}[.,]?\d[\d.,{SPACES}]*"
         rf"(%|{CURRENCY}|[{SPACES}][\pL°/²³]{{1,4}})?[-)\x22]?"
     ),
-    Form.TEXT: "(?s).*",
 }
+NOT_TEXT = "|".join(PATTERNS.values())
+MANY_CELLS = 1 << 13  # for fewer, compiling NOT_TEXT costs more than it saves
 MARKED = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
 NUMBERS = {Form.INTEGER, Form.PADDED, Form.UNMARKED, *MARKED}
 
 
 def forms_of(cells: pa.Array) -> np.ndarray:
     """Each cell's `Form`. A null is missing."""
-    forms = np.full(len(cells), Form.MISSING, np.int8)
-    left, cells = np.flatnonzero(cells.is_valid().to_numpy(False)), cells.drop_null()
+    forms = np.where(cells.is_valid().to_numpy(False), Form.TEXT, Form.MISSING)
+    left = np.flatnonzero(_matches(cells, NOT_TEXT) if len(cells) > MANY_CELLS else forms == Form.TEXT)
+    cells = cells.take(left)
     for form, pattern in PATTERNS.items():
         if not len(left):
             break
@@ -74,8 +77,28 @@ def forms_of(cells: pa.Array) -> np.ndarray:
     return forms
 
 
-def are_missing(cells: pa.Array) -> np.ndarray:
-    return _matches(cells.fill_null("NA"), PATTERNS[Form.MISSING])
+def without_placeholders(cells: pa.Array) -> pa.Array:
+    """Null in place of NA and the like."""
+    return pc.if_else(_matches(cells, PATTERNS[Form.MISSING]), None, cells)
+
+
+def plain_integers(cells: pa.Array) -> pa.Array | None:
+    """Their values, if all are of `Form.INTEGER` and are spelled as Python would. This is quick."""
+    with suppress(pa.ArrowInvalid):
+        values = cells.cast(pa.int64())
+        is_plain = pc.and_(pc.equal(values.cast(pa.string()), cells), pc.less(pc.binary_length(cells), 19))
+        return None if is_plain.false_count else values
+    return None
+
+
+def plain_floats(cells: pa.Array, decimal: str) -> pa.Array | None:
+    """Their values, if all are numbers with that decimal mark or none, and no grouping. This is quick."""
+    if decimal == ",":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", " "), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        values = cells.cast(pa.float64())
+        return None if pc.is_nan(values).true_count else values
+    return None
 
 
 def without_zero_fraction(cells: pa.Array) -> pa.Array:
@@ -103,9 +126,10 @@ def as_times(cells: pa.Array) -> pa.Array:
 
 def with_iso_dates(cells: pa.Array, date_format: str) -> pa.Array:
     """Respells the dates that are written in that `strptime` format."""
-    dates = pc.if_else(_matches(cells.fill_null(""), PATTERNS[Form.LOCAL_DATE]), cells, None)
+    dates = pc.if_else(_matches(cells, PATTERNS[Form.LOCAL_DATE]), cells, None)
     return pc.coalesce(pc.strptime(dates, date_format, "s", error_is_null=True).cast(pa.string()), cells)
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True).to_numpy(False)
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
+    return found.fill_null(False).to_numpy(False)

@@ -15,6 +15,8 @@ from gpuboost.cli.messages import option, say
 from gpuboost.cli.source import Kind, Request
 
 FEW_WORDS = 2  # numbers among this many distinct words are a numeric column with placeholders
+DECIMALS = {Form.POINT: ".", Form.COMMA: ","}
+LEVELS = Kind.CATEGORY, Kind.INTEGER_LEVEL
 FAMILIES: dict[str, Collection[Form]] = {
     "numbers": NUMBERS,
     "dates": {Form.DATE},
@@ -54,10 +56,16 @@ class CsvColumn:
         self.first: dict[Form, Cell] = {}
         self._counts = Counter[Form]()
         self._words: set[str] = set()
+        self._has_placeholders = False
+        self._has_dropped_text = False
 
-    def survey(self, cells: pa.Array, lines: Sequence[int]) -> None:
+    def survey(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        """Returns what `convert` needs: the cells, or their values if those were quicker to find."""
         if self._kind is Kind.TEXT:
-            return
+            return cells
+        if (values := self._more_of_the_same(cells)) is not None:
+            self._has_dropped_text = True
+            return values
         forms = spelling.forms_of(self._prepared(cells))
         for form in map(Form, np.flatnonzero(np.bincount(forms)).tolist()):
             rows = np.flatnonzero(forms == form)
@@ -65,6 +73,32 @@ class CsvColumn:
             self.first.setdefault(form, Cell(lines[rows[0]], self.name, cells[rows[0]].as_py()))
             if form is Form.TEXT and len(self._words) <= FEW_WORDS:
                 self._words.update(cells.take(rows).unique()[: FEW_WORDS + 1].to_pylist())
+            self._has_placeholders |= form is Form.MISSING and len(rows) > cells.null_count
+        return cells
+
+    def _more_of_the_same(self, cells: pa.Array) -> pa.Array | None:
+        """The values of plain numbers, in a column of numbers that has already shown their form.
+
+        Once it has shown its decimal mark, `decide` has no use for the exact forms of such cells.
+        """
+        shown = next((form for form in (*DECIMALS, Form.INTEGER) if form in self.first), None)
+        if shown is None or self.first.keys() - NUMBERS - {Form.MISSING}:
+            return None
+        if shown in DECIMALS and self._kind in LEVELS:
+            return None
+        if self._has_placeholders:
+            cells = spelling.without_placeholders(cells)
+        if shown in DECIMALS:
+            values = spelling.plain_floats(cells, DECIMALS[shown])
+        else:
+            values = spelling.plain_integers(cells)
+        if values is not None:
+            self._counts[shown] += len(values) - values.null_count
+        return values
+
+    def needs_text_again(self) -> bool:
+        """Whether it began as numbers, of which `survey` returned only the values, but is text."""
+        return self._has_dropped_text and self.reading is Reading.TEXT
 
     def decide(self) -> None:
         forms = set(self._counts) - {Form.MISSING}
@@ -88,11 +122,14 @@ class CsvColumn:
             return cells
         if set(self._counts) == {Form.MISSING}:
             return pa.nulls(len(cells))
+        number = pa.int64() if self.reading is Reading.INTEGERS else pa.float64()
+        if cells.type != pa.string():
+            return cells.cast(number, safe=False)
         cells = self._prepared(cells)
         if self._kind is Kind.INTEGER_LEVEL and self.reading is Reading.INTEGERS:
             cells = pc.if_else(spelling.forms_of(cells) == Form.INTEGER, cells, None)
-        elif self._counts[Form.MISSING]:
-            cells = pc.if_else(spelling.are_missing(cells), None, cells)
+        elif self._has_placeholders:
+            cells = spelling.without_placeholders(cells)
         if self.reading is Reading.FLAGS:
             return spelling.as_flags(cells)
         if self.reading is Reading.TIMES:
@@ -100,12 +137,10 @@ class CsvColumn:
                 return spelling.as_times(cells)
             except pa.ArrowInvalid as error:
                 raise ValueError(f"column {self.name!r} has a date that does not exist: {error}") from None
-        return spelling.as_numbers(
-            cells, decimal, pa.int64() if self.reading is Reading.INTEGERS else pa.float64()
-        )
+        return spelling.as_numbers(cells, decimal, number)
 
     def _prepared(self, cells: pa.Array) -> pa.Array:
-        if self._kind in (Kind.CATEGORY, Kind.INTEGER_LEVEL):
+        if self._kind in LEVELS:
             return spelling.without_zero_fraction(cells)
         return spelling.with_iso_dates(cells, self._date_format) if self._date_format else cells
 

@@ -1,25 +1,38 @@
-"""A CSV file as a header and rows of text, each with its line number."""
+"""A CSV file as a header and blocks of rows, each row with its line number."""
 
 import codecs
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import dropwhile, islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import clevercsv
+import numpy as np
 import pyarrow as pa
 
+from gpuboost.cli.csv_blocks import regular_columns, trimmed
 from gpuboost.cli.messages import counted
 from gpuboost.data.parquet_files import require_distinct
-
-Row = tuple[int, list[str]]  # the line that it begins on, and its cells
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_CHARACTERS = 1 << 16
 TITLE_ROWS = 50  # the header is looked for among this many
+BLOCK_CHARACTERS = 1 << 24
+CHARACTERS_PER_COLUMN = 1 << 13  # the least in a block, since each column of it has a fixed cost
+
+
+class Row(NamedTuple):
+    line: int  # that it begins on
+    next_line: int
+    cells: list[str]
+
+
+class Block(NamedTuple):
+    lines: Sequence[int]
+    columns: list[pa.Array]  # text, trimmed and null where it is empty
 
 
 class CsvFile:
@@ -27,54 +40,74 @@ class CsvFile:
 
     def __init__(self, path: Path, encoding: str, delimiter: str | None, expected: Sequence[str]) -> None:
         self.path, self._encoding = path, encoding
-        self.first_gap: int | None = None  # the first empty row among the data, once `rows` has passed it
-        self.last_row: Row = 0, []  # that `rows` has given
+        self.first_gap: int | None = None  # the first empty row among the data, once `blocks` has passed it
         with self._text() as text:
             sample = text.read(SAMPLE_CHARACTERS) + text.readline()
         if "\0" in sample:
             raise self._not_text()
         self.delimiter = delimiter or _sniffed(sample)
-        if not (head := list(islice((row for row in self._all_rows() if _filled(row[1])), TITLE_ROWS))):
+        with self._text() as text:
+            head = list(islice((row for row in self._rows(text, 1) if _filled(row)), TITLE_ROWS))
+        if not head:
             raise ValueError(f"{path} is empty")
         spellings = {name.strip(): name for name in expected}
-        widest = max(_filled(cells) for _, cells in head)
+        widest = max(map(_filled, head))
 
         def likeness(row: Row) -> tuple[int, bool]:
-            return len(spellings.keys() & map(str.strip, row[1])), 2 * _filled(row[1]) > widest
+            return len(spellings.keys() & map(str.strip, row.cells)), 2 * _filled(row) > widest
 
-        self.header_line, cells = max(head, key=likeness)
+        self.header_line, self._data_line, cells = max(head, key=likeness)
         self.header = [spellings.get(cell.strip(), cell.strip()) for cell in cells]
-        self.has_title = self.header_line > head[0][0]
+        self.has_title = self.header_line > head[0].line
         require_distinct(filter(None, self.header), f"{path}, line {self.header_line},")
 
-    def rows(self) -> Iterator[Row]:
-        empty = None
-        for line, cells in dropwhile(lambda row: row[0] <= self.header_line, self._all_rows()):
-            if not any(map(str.strip, cells)):
-                empty = empty or line
-                continue
-            if len(cells) != len(self.header):
-                raise ValueError(
-                    f"{self.path}, line {line}: {self.delimiter.join(cells)[:80]!r} has "
-                    f"{counted(len(cells), 'cell')}, but the header (line {self.header_line}) has "
-                    f"{len(self.header)}. Remove the line, give it a cell for each column, or quote cells "
-                    f"that hold {self.delimiter!r}; if that is not the delimiter, pass --delimiter"
-                )
-            self.first_gap, self.last_row = empty, (line, cells)
-            yield line, cells
-
-    def _all_rows(self) -> Iterator[Row]:
+    def blocks(self, threads: int) -> Iterator[Block]:
+        """The first is small, as its cells are the ones that are looked at one by one."""
+        width, line, empty = len(self.header), self._data_line, None
+        size = CHARACTERS_PER_COLUMN * width
         with self._text() as text:
-            reader, line = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True, strict=True), 1
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = reader.line_num + 1
-            except csv.Error as error:
-                raise ValueError(
-                    f"{self.path}, line {line}: a quoted cell does not end properly ({error}). Close the "
-                    'quote, and write a quote inside a cell as ""'
-                ) from error
+            for _ in range(line - 1):
+                text.readline()
+            while piece := text.read(size) + text.readline():
+                size = max(size, BLOCK_CHARACTERS)
+                if columns := regular_columns(piece, self.delimiter, width, threads):
+                    block = Block(range(line, line := line + len(columns[0])), columns)
+                else:
+                    block, line, gap = self._irregular_block(piece, text, line)
+                    empty = empty or gap
+                if block.lines:
+                    self.first_gap = empty if empty and empty < block.lines[-1] else None
+                    yield block
+
+    def _irregular_block(self, piece: str, rest: TextIO, line: int) -> tuple[Block, int, int | None]:
+        """Also gives the line after it, and its first empty row. Its last cell may run on into the `rest`."""
+        own, width, empty = io.StringIO(piece, newline=""), len(self.header), None
+        lines, flat = [], []  # keeping a list for each row would keep the garbage collector busy
+        for row in self._rows(chain(own, rest), line):
+            if not any(map(str.strip, row.cells)):
+                empty = empty or row.line
+            elif len(row.cells) != width:
+                raise self._wrong_width(row)
+            else:
+                lines.append(row.line)
+                flat.extend(row.cells)
+            if own.tell() == len(piece):
+                break
+        cells = trimmed(pa.array(flat, pa.string()))
+        columns = [cells.take(np.arange(place, len(cells), width)) for place in range(width)]
+        return Block(lines, columns), row.next_line, empty
+
+    def _rows(self, lines: Iterable[str], first_line: int) -> Iterator[Row]:
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = first_line
+        try:
+            for cells in reader:
+                yield Row(line, line := first_line + reader.line_num, cells)
+        except csv.Error as error:
+            raise ValueError(
+                f"{self.path}, line {line}: a quoted cell does not end properly ({error}). Close the "
+                'quote, and write a quote inside a cell as ""'
+            ) from error
 
     @contextmanager
     def _text(self) -> Iterator[TextIO]:
@@ -87,6 +120,14 @@ class CsvFile:
                 yield text
         except UnicodeError as error:
             raise self._not_text() from error
+
+    def _wrong_width(self, row: Row) -> ValueError:
+        return ValueError(
+            f"{self.path}, line {row.line}: {self.delimiter.join(row.cells)[:80]!r} has "
+            f"{counted(len(row.cells), 'cell')}, but the header (line {self.header_line}) has "
+            f"{len(self.header)}. Remove the line, give it a cell for each column, or quote cells "
+            f"that hold {self.delimiter!r}; if that is not the delimiter, pass --delimiter"
+        )
 
     def _not_text(self) -> ValueError:
         return ValueError(
@@ -104,5 +145,5 @@ def _sniffed(sample: str) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)

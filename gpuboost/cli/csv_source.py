@@ -1,21 +1,25 @@
-"""A CSV file as typed columns. It is read twice: to see what each column holds, and to convert it."""
+"""A CSV file as typed columns.
+
+A column's type depends on all of its cells, so the blocks wait in a temporary file until it is known.
+"""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cli.csv_columns import CsvColumn, decimal_mark
-from gpuboost.cli.csv_file import CsvFile
+from gpuboost.cli.csv_file import Block, CsvFile
 from gpuboost.cli.messages import say
 from gpuboost.cli.source import Request, Source
+from gpuboost.data.workers import Workers
+from gpuboost.devices import thread_count
 
-PART_CELLS = 1 << 19  # they are Python strings for a while
-FEWEST_ROWS = 1 << 10
 TOTALS = "total", "totals", "grand total", "sum"
 
 
@@ -23,8 +27,8 @@ class CsvSource(Source):
     def __init__(self, path: Path, options: Namespace, expected: Sequence[str]) -> None:
         super().__init__(path, options.progress)
         self._file = file = CsvFile(path, options.encoding, options.delimiter, expected)
-        self._decimal, self._missing = options.decimal, pa.array(["", *options.missing])
-        self._date_format = options.date_format
+        self._decimal, self._missing = options.decimal, options.missing
+        self._date_format, self._threads = options.date_format, thread_count(options.jobs)
         self.names = [name for name in file.header if name]
         if file.has_title:
             say(f"{path}: the header is line {file.header_line}, and what is above it is skipped")
@@ -32,8 +36,8 @@ class CsvSource(Source):
             say(f"{path}: columns without a name are left out, such as column {file.header.index('') + 1}")
 
     def place(self, row: int) -> str:
-        line, _ = next(islice(self._file.rows(), row, None))
-        return f"line {line}"
+        lines = chain.from_iterable(block.lines for block in self._file.blocks(self._threads))
+        return f"line {next(islice(lines, row, None))}"
 
     def require(self, names: Sequence[str]) -> None:
         try:
@@ -47,43 +51,50 @@ class CsvSource(Source):
     def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
         columns = [CsvColumn(request, self._date_format) for request in requests]
         names = [request.name for request in requests]
-        count = 0
-        with self._progress("Checking") as bar:
-            for lines, texts in self._texts(names):
-                for column, cells in zip(columns, texts, strict=True):
-                    column.survey(cells, lines)
-                count += len(lines)
-                bar.update(len(lines))
-        self.n_rows = count
+
+        def each(method: Callable[..., pa.Array], cells: list[pa.Array], *more: Any) -> pa.RecordBatch:
+            work, size = [*zip(columns, cells, strict=True)], len(cells) * len(cells[0])
+            return pa.record_batch(workers.map(lambda own: method(*own, *more), work, size), names)
+
+        with TemporaryFile(prefix="gpuboost-") as waiting, Workers(self._threads) as workers:
+            sizes, count = [], 0
+            with self._progress("Checking") as bar:
+                for block in self._file.blocks(self._threads):
+                    kept = each(CsvColumn.survey, self._cells(block, names), block.lines)
+                    sizes.append((waiting.write(kept.serialize()), kept.schema))
+                    count += len(kept)
+                    bar.update(len(kept))
+            if not count:
+                return
+            self.n_rows = count
+            self._remark_on_rows(block)
+            decimal = self._decide(columns)
+            waiting.seek(0)
+            parts = (pa.ipc.read_record_batch(waiting.read(size), schema).columns for size, schema in sizes)
+            if any(column.needs_text_again() for column in columns):
+                parts = (self._cells(block, names) for block in self._file.blocks(self._threads))
+            for part in parts:
+                yield pa.table(each(CsvColumn.convert, part, decimal))
+
+    def _cells(self, block: Block, names: list[str]) -> list[pa.Array]:
+        """Of those columns, and null where they hold a word of --missing."""
+        columns = map(dict(zip(self._file.header, block.columns, strict=True)).__getitem__, names)
+        if not self._missing:
+            return [*columns]
+        return [pc.if_else(pc.is_in(cells, pa.array(self._missing)), None, cells) for cells in columns]
+
+    def _remark_on_rows(self, last: Block) -> None:
         if self._file.first_gap:
             say(f"{self.path}: empty rows are skipped, such as line {self._file.first_gap}")
-        line, cells = self._file.last_row
+        line, cells = last.lines[-1], [column[-1].as_py() or "" for column in last.columns]
         if totals := [cell for cell in cells if cell.strip(" :").lower() in TOTALS]:
             say(f"warning: {self.path}: line {line} has {totals[0]!r}; if it is a row of totals, remove it")
+
+    def _decide(self, columns: list[CsvColumn]) -> str:
+        """Settles how each column is read, and returns the decimal mark."""
         try:
             for column in columns:
                 column.decide()
-            decimal = decimal_mark(columns, self._decimal, self._file.delimiter)
+            return decimal_mark(columns, self._decimal, self._file.delimiter)
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
-        return (
-            pa.table(
-                [column.convert(cells, decimal) for column, cells in zip(columns, texts, strict=True)], names
-            )
-            for _, texts in self._texts(names)
-        )
-
-    def _texts(self, names: list[str]) -> Iterator[tuple[Sequence[int], list[pa.Array]]]:
-        """Line numbers, and the cells of those columns, trimmed and null where they are empty."""
-        rows, header = self._file.rows(), self._file.header
-        places = {name: place for place, name in enumerate(header)}
-        while True:
-            lines, flat = [], []  # keeping a list for each row would keep the garbage collector busy
-            for line, row in islice(rows, max(FEWEST_ROWS, PART_CELLS // len(header))):
-                lines.append(line)
-                flat.extend(row)
-            if not lines:
-                return
-            cells = pc.utf8_trim_whitespace(pa.array(flat, pa.string()))
-            cells = pc.if_else(pc.is_in(cells, self._missing), None, cells)
-            yield lines, [cells.take(np.arange(places[name], len(cells), len(header))) for name in names]

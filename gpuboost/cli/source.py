@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -61,14 +62,13 @@ class Source(ABC):
 
     def parts(self, requests: Sequence[Request], activity: str) -> Iterator[pa.Table]:
         self.require([request.name for request in requests])
-        parts, count = self._read(requests), 0
-        with self._progress(activity) as bar:
-            for part in filter(len, parts):
-                yield part
-                count += len(part)
-                bar.update(len(part))
-        if not count:
+        parts = filter(len, self._read(requests))
+        if (first := next(parts, None)) is None:
             raise ValueError(f"{self.path} has no rows")
+        with self._progress(activity) as bar:  # by now a CSV file's rows are counted
+            for part in chain([first], parts):
+                yield part
+                bar.update(len(part))
 
     @contextmanager
     def as_parquet(self, requests: Sequence[Request]) -> Iterator[Path]:
