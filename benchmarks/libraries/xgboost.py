@@ -27,6 +27,7 @@ class XGBoost(Library):
             max_bin=settings.bins,
             nthread=settings.threads,
             ref=reference,
+            enable_categorical=True,
         )
 
     def train(self, dataset, table, settings):
@@ -61,4 +62,4 @@ class XGBoost(Library):
         }
 
     def predict(self, model, features, task):
-        return model.predict(self.module.DMatrix(features))
+        return model.predict(self.module.DMatrix(features, enable_categorical=True))
