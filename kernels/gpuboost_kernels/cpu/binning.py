@@ -9,12 +9,14 @@ from numba import types
 from numba.extending import intrinsic
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import I32, I64, element, scratch
+from gpuboost_kernels.cpu.intrinsics import I32, I64, element, prefetch, scratch
 from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.steps import Function
 
 PATCH_ROWS = 256
+SHORT_ROW = 128  # values; each longer row takes cache lines and pages of its own
+LOW_PATCH_ROWS = 64  # so a patch has fewer of those
 U = np.uint64  # an unsigned index needs no test for wrapping
 
 
@@ -49,14 +51,20 @@ code_of, record_unsampled = coder(count_below), recorder(compare_and_swap)
 
 @cache
 def binning_kernel(precision: type) -> Function:
+    line = 64 // np.dtype(precision).itemsize  # values in a cache line
+
     def bin_values(task: Task, tile: Tile, coding: Coding, bins: Bins) -> None:
         values, codes = scratch(PATCH_ROWS, precision), scratch(PATCH_ROWS, np.uint8)
+        is_long = tile.row_stride > SHORT_ROW
+        height = LOW_PATCH_ROWS if is_long else PATCH_ROWS
         first, last = span(task, tile.rows)
-        for start in range(first, last, PATCH_ROWS):
-            count, first_row = min(PATCH_ROWS, last - start), tile.first_row + start
+        for start in range(first, last, height):
+            count, first_row = min(height, last - start), tile.first_row + start
             for column in range(tile.features):
                 feature = U(tile.first_feature + column)
                 origin = start * tile.row_stride + column * tile.feature_stride
+                for row in range(column % line, count if is_long else 0, line):  # the rows take turns
+                    prefetch(tile.values, origin + row * tile.row_stride + 2 * line)
                 for row in range(count):
                     values[row] = tile.values[U(origin + row * tile.row_stride)]
                 thresholds = coding.thresholds[feature]
