@@ -12,6 +12,9 @@ from gpuboost_kernels.portable.layout import Bins, Forest
 CASES = {
     "one row": (1, 5, 1, False, {"count": 700, "splits": 6}),
     "few rows": (37, 5, 3, False, {"count": 45, "splits": 20}),
+    "a short tile": (128, 13, 1, False, {"count": 9, "splits": 400, "sets": True}),
+    "a short tile, deep": (60, 9, 1, False, {"count": 4, "splits": 300, "chain": True}),
+    "no rows": (0, 5, 1, True, {"count": 3, "splits": 6}),
     "less than a tile": (300, 13, 1, True, {"count": 9, "splits": 60}),
     "many blocks": (4700, 28, 1, False, {"count": 11, "splits": 255}),
     "one tree": (1100, 28, 1, False, {"count": 1, "splits": 255}),

@@ -21,7 +21,7 @@ from forests import walked_leaves, walked_scores
 from gpuboost import AdaBoostRegressor, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.data import blocks
 from gpuboost.devices import backend_for
-from gpuboost.model import batches
+from gpuboost.model import batches, replay
 from gpuboost.model.median import weighted_medians
 from support import PLAIN, classes_of, mixed_table, numeric_table
 
@@ -62,6 +62,7 @@ def test_scores_stages_and_leaves_follow_the_trees_across_batches(kind, device, 
     model = estimator.model_
     codes, (forest, starts) = codes_of(model, FRAME), (model.trees.forest, model.trees.starts)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 400)
+    monkeypatch.setattr(replay, "MOST_BYTES", 0)
     monkeypatch.setattr(batches, "WORKING_BYTES", 7000)
     stages, start = list(estimator.staged_predict_raw(FRAME)), np.tile(model.start[:, None], len(FRAME))
     assert len(stages) == 5
@@ -103,6 +104,7 @@ def test_no_device_memory_is_held_between_calls(cuda):
     gc.collect()
     before = len(LIVE)
     estimator.predict(FRAME), estimator.apply(FRAME), list(estimator.staged_predict(FRAME))
+    estimator.shap_values(FRAME[:3])
     assert len(LIVE) == before
 
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 
 from gpuboost import AdaBoostClassifier, AdaBoostRegressor, GPUBoostClassifier, GPUBoostRegressor, devices
 from gpuboost.explain.quadrature import gauss_legendre
-from gpuboost.model import batches
+from gpuboost.model import batches, replay
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.portable.layout import SET_WORDS, Forest
 from gpuboost_kernels.portable.routing import LEAF_RULE, feature_of, pack_rule
@@ -129,6 +129,7 @@ def test_a_rows_values_do_not_depend_on_its_batch(device, monkeypatch):
     whole = model.shap_values(x[:70], base_margin=x[:70, 0])
     assert_sums(model, x, base_margin=x[:, 0])
     monkeypatch.setattr(batches, "WORKING_BYTES", 4000)
+    monkeypatch.setattr(replay, "MOST_BYTES", 0)
     model.set_params(device=device)
     np.testing.assert_array_equal(model.shap_values(x[:70], base_margin=x[:70, 0]), whole)
     np.testing.assert_array_equal(model.shap_values(x[5:6], base_margin=x[5:6, 0]), whole[5:6])

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from gpuboost import AdaBoostClassifier, Dataset, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.data import blocks, edges, sparse_edges
 from gpuboost.data.sparse_binning import dense_rows
-from gpuboost.model import batches
+from gpuboost.model import batches, replay
 from gpuboost_kernels.cpu import backend as cpu
 from gpuboost_kernels.portable.sparse import SparseRows
 from support import PLAIN, assert_same_model, classes_of
@@ -179,6 +179,7 @@ def test_predictions_in_small_batches(device, monkeypatch):
     dense, model = fit_both(GPUBoostRegressor(**SMALL), *table(), device)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(batches, "WORKING_BYTES", 1000)
+    monkeypatch.setattr(replay, "MOST_BYTES", 0)
     x = table(200, seed=1)[0]
     np.testing.assert_array_equal(model.predict(sparse.csc_array(x)), dense.predict(x))
     np.testing.assert_array_equal(model.apply(sparse.csr_array(x)), dense.apply(x))

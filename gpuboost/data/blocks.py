@@ -8,7 +8,8 @@ import numpy as np
 from gpuboost.data.arrays import moved
 from gpuboost.data.binning import apply_edges, empty_bins
 from gpuboost.data.levels import match_levels
-from gpuboost.data.sparse_binning import ENTRY_BYTES, bin_sparse
+from gpuboost.data.picking import PickedMatrix, PickedSparse
+from gpuboost.data.sparse_binning import ENTRY_BYTES, bin_picked, bin_sparse
 from gpuboost.data.sparse_tables import SparseTable, refuse_categories
 from gpuboost.data.streams import open_reader
 from gpuboost.data.tables import Table, open_table
@@ -45,6 +46,10 @@ class Blocks:
         bytes_per_row = row_bytes(schema.n_features) + 4 * len(schema.wide_categoricals)
         if isinstance(self._table, SparseTable):
             bytes_per_row = ENTRY_BYTES * (1 + self._table.source.nnz // self.n_rows)
+        elif isinstance(self._table, PickedSparse):  # a GPU gets a copy of each entry's column and value
+            bytes_per_row += 16 * (self._table.source.nnz // self.n_rows)
+        elif isinstance(self._table, PickedMatrix):
+            bytes_per_row += schema.n_features * self._table.source.itemsize
         for rows in spans(0, self.n_rows, min(BLOCK_ROWS, max(1, BLOCK_BYTES // bytes_per_row))):
             with Workers(self._n_jobs) as workers:
                 block = encode(self._table.select(rows), schema, self._backend, workers)
@@ -74,17 +79,25 @@ def encode(table: Table, schema: "Schema", backend: Backend, workers: Workers) -
     if isinstance(table, SparseTable):
         rows = bin_sparse(table.rows(), schema.sparse_coding, backend)
         return Block(rows, wide_level_codes(table, {}, schema, backend))
+    if isinstance(table, PickedSparse):
+        rows = bin_picked(table.compressed(), table.picks.places, schema.sparse_coding, backend)
+        return Block(rows, wide_level_codes(table, {}, schema, backend))
+    table = table.copied(workers) if isinstance(table, PickedMatrix) else table
+    codes = level_codes_of(table, schema, workers)
+    bins = empty_bins(len(table), table.n_features, backend, by_column=False)
+    with open_reader(table, codes, backend, workers) as reader:
+        apply_edges(reader, schema.thresholds(reader.precision), bins)
+    return Block(bins.rows, wide_level_codes(table, codes, schema, backend))
+
+
+def level_codes_of(table: Table, schema: "Schema", workers: Workers) -> dict[int, Array]:
     numberings = schema.numberings
     matched = workers.map(
         lambda feature: match_levels(table, feature, numberings[feature]),
         list(numberings),
         table.host_cells(len(numberings)),
     )
-    codes = dict(zip(numberings, matched, strict=True))
-    bins = empty_bins(len(table), table.n_features, backend, by_column=False)
-    with open_reader(table, codes, backend, workers) as reader:
-        apply_edges(reader, schema.thresholds(reader.precision), bins)
-    return Block(bins.rows, wide_level_codes(table, codes, schema, backend))
+    return dict(zip(numberings, matched, strict=True))
 
 
 def wide_level_codes(table: Table, codes: dict[int, Array], schema: "Schema", backend: Backend) -> Array:

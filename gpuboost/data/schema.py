@@ -63,6 +63,12 @@ class Schema:
     def sparse_coding(self) -> SparseCoding:
         return SparseCoding.of(self.edges, self.widths)
 
+    def picked(self, columns: np.ndarray) -> "Schema":
+        """Of just those columns, which are then matched by position."""
+        return Schema(
+            None, self.max_bin, [self.edges[at] for at in columns], [self.levels[at] for at in columns]
+        )
+
     def blocks(self, X: Any, backend: Backend, n_jobs: int | None = None) -> Blocks:
         """Checks X at once, and bins it as the result is iterated. Use both inside `backend.active()`."""
         return Blocks(self, X, backend, n_jobs)

@@ -8,10 +8,12 @@ import numpy as np
 from gpuboost.data.binning import empty_bins
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable import sparse
-from gpuboost_kernels.portable.layout import cell_offsets
+from gpuboost_kernels.portable.binning import count_up_to
+from gpuboost_kernels.portable.layout import MISSING, cell_offsets, row_bytes
 from gpuboost_kernels.portable.sparse import ENTRIES_PER_FILTER_WORD, Edges, Entries, SparseRows
 from gpuboost_kernels.steps import Array
 
+U = np.uint64  # an unsigned index needs no test for wrapping
 DENSE_SHARE = 0.1  # a table that stores this share of its cells gets dense bins
 COLUMN_SHARE = 0.01  # a feature that this share of the rows store gets a whole column
 COLUMN_BYTES_PER_ENTRY = 4  # limits those columns
@@ -34,6 +36,16 @@ class SparseCoding(NamedTuple):
         return cls(Edges(joined, starts, max(map(len, edges)).bit_length()), offsets, zero_codes)
 
 
+class Stored(NamedTuple):
+    """Compressed rows. The first of them begins at `starts[0]`, and so do `columns` and `values`."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    places: Array  # of each column among the features, or -1
+    zero_words: Array  # the codes of a row of zeros, as uint64
+
+
 def bin_sparse(matrix: Any, coding: SparseCoding, backend: Backend) -> Array:
     """The codes of a CSR matrix, as `Bins.rows`."""
     (rows, features), per_row = matrix.shape, matrix.nnz // matrix.shape[0] + 1
@@ -46,11 +58,38 @@ def bin_sparse(matrix: Any, coding: SparseCoding, backend: Backend) -> Array:
         backend.xp.empty((0, rows), np.uint8),
         backend.xp.empty(0, np.int32),
     )
-    values, joined, starts = map(backend.to_device, (matrix.data, coding.edges.values, coding.edges.starts))
-    edges = Edges(joined, starts, coding.edges.depth)
+    values, edges = backend.to_device(matrix.data), _edges_on(backend, coding.edges)
     backend.run(backend.map(sparse.bin_row, rows, values, edges, entries, cost=4 * per_row))
     codes = SparseRows(entries)
     return dense_rows(codes, backend) if matrix.nnz >= DENSE_SHARE * rows * features else codes
+
+
+def bin_picked(
+    compressed: Sequence[np.ndarray], places: np.ndarray, coding: SparseCoding, backend: Backend
+) -> Array:
+    """Dense `Bins.rows` for some columns of CSR arrays (see `PickedSparse`). `coding` is of those alone."""
+    rows, zeros = len(compressed[0]) - 1, np.zeros(row_bytes(len(coding.zero_codes)), np.uint8)
+    zeros[: len(coding.zero_codes)] = coding.zero_codes
+    codes = backend.xp.empty((rows, len(zeros)), np.uint8)
+    stored = Stored(*map(backend.to_device, (*compressed, places, zeros.view(np.uint64))))
+    args = stored, _edges_on(backend, coding.edges), codes.view(np.uint64), codes
+    backend.run(backend.map(_bin_picked_row, rows, *args, cost=1 + len(stored.values) // rows))
+    return codes
+
+
+def _bin_picked_row(row: int, stored: Stored, edges: Edges, words: Array, codes: Array) -> None:
+    for word in range(len(stored.zero_words)):
+        words[U(row), word] = stored.zero_words[word]
+    for at in range(stored.starts[row] - stored.starts[0], stored.starts[row + 1] - stored.starts[0]):
+        feature = stored.places[U(stored.columns[U(at)])]
+        if feature >= 0:
+            value, first, end = stored.values[U(at)], edges.starts[U(feature)], edges.starts[U(feature + 1)]
+            code = 1 + count_up_to(edges.values, first, end, value, False) - first
+            codes[U(row), U(feature)] = code if value == value else MISSING
+
+
+def _edges_on(backend: Backend, edges: Edges) -> Edges:
+    return Edges(backend.to_device(edges.values), backend.to_device(edges.starts), edges.depth)
 
 
 def dense_rows(codes: Array, backend: Backend) -> Array:

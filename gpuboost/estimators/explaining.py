@@ -53,7 +53,7 @@ class Explaining(Fitted):
         return node_table(self.model_, np.arange(len(self.model_.trees)))
 
     def _shapley(self, table: Any, base_margin: Any, interactions: bool) -> Array:
-        backend = self._backend()
+        backend = self._predicting_backend(table, visits_every_node=True)
         values = shapley_values(self.model_, table, backend, base_margin, interactions)
         return values[:, 0] if values.shape[1] == 1 else values
 

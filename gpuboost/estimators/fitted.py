@@ -19,8 +19,7 @@ from gpuboost.model.row import RowProgram
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
-FEW_ROWS = 16
-FEW_WALKS = 200_000  # rows times trees
+FEW_WALKS = 200_000  # rows times trees, or times nodes for an explanation
 
 
 def _is_classifier(estimator: object) -> bool:
@@ -58,11 +57,14 @@ class Fitted(BaseEstimator):
         check_is_fitted(self)
         return backend_for(self.device, self.n_jobs)
 
-    def _predicting_backend(self, table: Any) -> Backend:
+    def _predicting_backend(self, table: Any, visits_every_node: bool = False) -> Backend:
         """Under "auto", a small table on the host is not worth a trip to the GPU. The bits are the same."""
         check_is_fitted(self)
         rows = getattr(table, "shape", None) or (len(table) if isinstance(table, list) else np.inf,)
-        is_small = rows[0] * len(self.model_.trees) <= FEW_WALKS and not is_device_array(table)
+        trees = self.model_.trees
+        is_small = rows[0] * len(
+            trees.forest.links if visits_every_node else trees
+        ) <= FEW_WALKS and not is_device_array(table)
         return backend_for("cpu" if self.device == "auto" and is_small else self.device, self.n_jobs)
 
     def _on_host(self, values: Any, name: str) -> Any:
@@ -75,36 +77,21 @@ class Fitted(BaseEstimator):
 
     def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
         backend = self._predicting_backend(table)
-        if self._is_quicker_by_row(table, backend, base_margin):
-            return np.concatenate([self._predict_row(row, None, raw) for row in table])
         return _squeezed(self.model_.predict(table, backend, base_margin, raw))
 
     def _predict_labels(self, table: Any, base_margin: Any) -> Array:
         """Batch by batch, so that the scores of many classes are never held for all the rows."""
         backend = self._predicting_backend(table)
-        if self._is_quicker_by_row(table, backend, base_margin):
-            return self._labels_from(self._predict(table, None, raw=True))
         return self.model_.predict(table, backend, base_margin, True, self._labels_of_batch)
 
     def _labels_of_batch(self, scores: Array) -> Array:
         return self._labels_from(_squeezed(scores))
 
-    def _is_quicker_by_row(self, table: Any, backend: Backend, base_margin: Any) -> bool:
-        """For a few rows of floats on the CPU, preparing a batch costs more than predicting it."""
-        return (
-            type(table) is np.ndarray
-            and table.dtype.kind == "f"
-            and table.shape[1:] == (self.n_features_in_,)
-            and 0 < len(table) <= FEW_ROWS
-            and backend.xp is np
-            and base_margin is None
-        )
-
     def _stages(self, table: Any, base_margin: Any, raw: bool = False) -> Iterator[Array]:
         backend = self._backend()
         return (_squeezed(stage) for stage in self.model_.stages(table, backend, base_margin, raw))
 
-    def _row_work(self, backend: Backend, offsets: np.ndarray, raw: bool) -> Work:
+    def _row_work(self, backend: Backend, offsets: Array, raw: bool) -> Work:
         return self.model_.predictor(backend, offsets, raw)
 
     def _predict_row(self, row: Any, base_margin: Any, raw: bool) -> np.ndarray:
@@ -116,7 +103,7 @@ class Fitted(BaseEstimator):
         try:
             program = idle.pop()
         except IndexError:
-            program = RowProgram(model.encoding, model.loss.outputs, partial(self._row_work, raw=raw))
+            program = RowProgram(model.replays, partial(self._row_work, raw=raw))
         try:
             model.require_offsets(base_margin)
             return _squeezed(program(row, base_margin))
@@ -159,7 +146,7 @@ class Fitted(BaseEstimator):
 
     def apply(self, X: Any) -> Array:
         """Int32 (rows, trees): the leaf that each row reaches, as its node number in that tree."""
-        backend = self._backend()
+        backend = self._predicting_backend(X)
         return self.model_.leaves(X, backend)
 
 

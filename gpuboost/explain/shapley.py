@@ -1,15 +1,18 @@
 """A model's SHAP values and interaction values, by the user's columns and in the user's units."""
 
+import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.data.sparse_binning import dense_rows
-from gpuboost.explain.players import Players, Stakes
+from gpuboost.explain.players import Stakes
 from gpuboost.explain.walks import Plan
 from gpuboost.losses.votes import MedianVote
-from gpuboost.model.batches import Batch, Batches
+from gpuboost.model.batches import Batch, Work
 from gpuboost.model.model import Model
+from gpuboost.model.replay import Job
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.shapley import TILE_ROWS, Tiles, pair_slot
 from gpuboost_kernels.steps import Array, Scalar
@@ -34,38 +37,57 @@ def shapley_values(model: Model, table: Any, backend: Backend, base_margin: Any,
             "AdaBoostRegressor has no SHAP values: it predicts the weighted median of its trees, and "
             "TreeSHAP explains a sum. sklearn.inspection.permutation_importance works on it"
         )
-    players, outputs, features = Players.of(model), model.loss.outputs, len(model.encoding.sources)
-    slots = players.count * (players.count + 1) // 2 if interactions else players.count
-    shape = (outputs, *[model.schema.n_features + 1] * (2 if interactions else 1))
-    pay = _pay_interactions if interactions else _pay_values
     with backend.active():
-        xp, plan = backend.xp, Plan(model, backend, players, slots)
-        stakes = Stakes(*map(backend.to_device, players.stakes))
-        bytes_per_row = features + 4 * plan.parts * slots + 8 * int(np.prod(shape))
-        batches = Batches(model.encoding, table, backend, bytes_per_row)
-        offsets = model.checked_offsets(base_margin, batches.n_rows, backend)
+        narrow, opened = model.narrowest(table, backend)
+        offsets = model.checked_offsets(base_margin, len(opened), backend)
+        values = narrow.run(_job(narrow, backend, interactions), opened, backend, offsets)
+    return values if narrow is model else _with_unused_columns(values, model)
 
-        def explain(batch: Batch) -> Array:
-            rows = len(batch.codes)
-            count, width = -(-rows // TILE_ROWS), min(rows, TILE_ROWS)
-            codes = xp.empty((count, features, width), np.uint8)
-            tiles = Tiles(rows, codes, xp.empty((count, plan.parts, slots, width), np.float32))
-            starts, out = model.start_scores(backend, batch, offsets), xp.zeros((rows, *shape))
+
+def _job(model: Model, backend: Backend, interactions: bool) -> Job:
+    name = "shapley", interactions
+    kept = model.prepared if backend.xp is np else {}  # a GPU's plan would hold its memory
+    plan = kept[name] = kept.get(name) or Plan(model, backend, interactions)
+    shape = (model.loss.outputs, *[model.schema.n_features + 1] * (1 + interactions))
+    bytes_per_row = len(model.encoding.sources) + 4 * plan.parts * plan.slots + 8 * math.prod(shape)
+    return Job(name, partial(_explainer, model, plan, shape), bytes_per_row, len(model.trees.forest.links))
+
+
+def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backend, offsets: Array) -> Work:
+    xp, features, interactions = backend.xp, len(model.encoding.sources), len(shape) == 3
+    pay = _pay_interactions if interactions else _pay_values
+    stakes = Stakes(*map(backend.to_device, plan.players.stakes))
+
+    def explain(batch: Batch) -> Array:
+        rows = len(batch.codes)
+        count, width = -(-rows // TILE_ROWS), min(rows, TILE_ROWS)
+        codes = xp.empty((count, features, width), np.uint8)
+        tiles = Tiles(rows, codes, xp.empty((count, plan.parts, plan.slots, width), np.float32))
+        starts, out = model.start_scores(backend, batch, offsets), xp.empty((rows, *shape))
+        tiling = backend.map(_tile_codes, rows, dense_rows(batch.codes, backend), codes, cost=features)
+        backend.run(backend.clear(out), tiling)
+        for output, (walks, mean) in enumerate(zip(plan.walks, plan.means, strict=True)):
+            units = model.shifts[output], model.units.scale
+            payout = Payout(stakes, plan.players.count, output, starts, mean, *units)
             backend.run(
-                backend.map(_tile_codes, rows, dense_rows(batch.codes, backend), codes, cost=features)
+                backend.clear(tiles.credits),
+                backend.credit_players(walks, tiles, plan.depth, interactions),
+                backend.map(pay, (rows, shape[1]), tiles.credits, payout, out, cost=plan.parts),
             )
-            for output, (walks, mean) in enumerate(zip(plan.walks, plan.means, strict=True)):
-                payout = Payout(
-                    stakes, players.count, output, starts, mean, model.shifts[output], model.units.scale
-                )
-                backend.run(
-                    backend.clear(tiles.credits),
-                    backend.credit_players(walks, tiles, plan.depth, interactions),
-                    backend.map(pay, (rows, shape[1]), tiles.credits, payout, out, cost=plan.parts),
-                )
-            return out
+        return out
 
-        return batches.gather(explain)
+    return explain
+
+
+def _with_unused_columns(values: np.ndarray, model: Model) -> np.ndarray:
+    """Their values are 0."""
+    features, axes = model.schema.n_features, values.ndim - 2
+    whole, places = (
+        np.zeros(values.shape[:2] + (features + 1,) * axes),
+        np.append(model.picks.columns, features),
+    )
+    whole[..., *np.ix_(*[places] * axes)] = values
+    return whole
 
 
 def _tile_codes(row: int, rows: Array, tiles: Array) -> None:

@@ -18,7 +18,9 @@ MOST_SLOTS = 1 << 15  # of a row, over all parts
 class Plan:
     """Parts fix the order of the sums, so they depend on the model alone: not on the device or the rows."""
 
-    def __init__(self, model: Model, backend: Backend, players: Players, slots: int) -> None:
+    def __init__(self, model: Model, backend: Backend, interactions: bool) -> None:
+        self.players = players = Players.of(model)
+        self.slots = players.count * (players.count + 1) // 2 if interactions else players.count
         trees, xp, width = model.trees, backend.xp, model.trees.forest.values.shape[1]
         forest, nodes = trees.on(backend), backend.records((len(trees.forest.links),), NODE)
         sizes, means = xp.zeros((len(trees), 2), np.int64), xp.zeros((len(trees), width))
@@ -32,7 +34,7 @@ class Plan:
         by_output = backend.to_host(means).reshape(-1, model.loss.outputs).T
         self.depth = int(depths.max(initial=0))
         self.means = [math.fsum(each) for each in by_output]  # what the trees add to each score on average
-        most_parts = min(MOST_PARTS, MOST_SLOTS // max(slots, 1))
+        most_parts = min(MOST_PARTS, MOST_SLOTS // max(self.slots, 1))
         self.parts = blocks_for(int(bounds[-1]) // model.trees_per_round, NODES_PER_PART, most_parts)
 
         counts = -(-path_players // (2 * POINTS))  # each tree's walks; a point is enough for two players

@@ -7,12 +7,22 @@ import numpy as np
 
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import scratch
-from gpuboost_kernels.cpu.sweeping import TILE, VECTOR, Plans, U, label_rows, plan_trees, transpose
+from gpuboost_kernels.cpu.sweeping import (
+    SHORT_TILE,
+    TILE,
+    VECTOR,
+    Plans,
+    U,
+    label_rows,
+    plan_trees,
+    transpose,
+)
 from gpuboost_kernels.portable.layout import Bins, Forest
-from gpuboost_kernels.portable.routing import next_node
+from gpuboost_kernels.portable.routing import feature_of, next_node, passes_threshold
 from gpuboost_kernels.steps import Array, Launch, Steps
 
-FEWEST_SWEPT_ROWS = 96  # for fewer, planning and sweeping a tree cost more than walking it
+FEWEST_SWEPT_ROWS = 16  # for fewer, sweeping a tree costs more than walking it
+FEWEST_PLANNED_ROWS = 56  # and for fewer, planning and sweeping it do
 CODES_PER_TREE = 128  # sweeping a tree saves more than it costs to transpose this many codes of a row
 LONGEST_TRANSPOSED_ROW = 1 << 14  # bounds a thread's memory for a block
 TREES_AT_ONCE = 2048  # bounds the memory for plans
@@ -38,6 +48,8 @@ class Table(NamedTuple):
 
 def walk(walkers: Walkers, count: int, forest: Forest, rows: Array) -> None:
     """Takes the first `count` walkers to their leaves. They step side by side, so their loads overlap."""
+    if not len(forest.members) and not _march(walkers, count, forest, rows):
+        return
     moving = scratch(TILE, np.uint32)
     for walker in range(count):
         moving[walker] = walker
@@ -50,6 +62,21 @@ def walk(walkers: Walkers, count: int, forest: Forest, rows: Array) -> None:
             walkers.nodes[own], moving[U(kept)] = node, own
             kept += forest.links[U(start + node), 1] != node
         count = kept
+
+
+def _march(walkers: Walkers, count: int, forest: Forest, rows: Array) -> int:
+    """While many move, stepping them all is cheaper than listing those. Returns how many last moved."""
+    moved = count
+    while 4 * moved >= count > 0:
+        moved = 0
+        for own in range(count):
+            node = walkers.nodes[own]
+            at = U(walkers.starts[own] + node)
+            rule, left = forest.links[at, 0], forest.links[at, 1]
+            code = rows[walkers.rows[own], np.uint32(feature_of(rule))]
+            walkers.nodes[own] = left + 1 - passes_threshold(rule, code)
+            moved += left != node
+    return moved
 
 
 def walk_trees(task: Task, rows: Array, forest: Forest, starts: Array, scores: Array) -> None:
@@ -89,8 +116,11 @@ def sweep_trees(
             values, places = forest.values[starts[tree] :], plans.places[tree]
             output = (skipped + tree) * width % len(scores)
             for base in range(block, end, TILE):
-                count, at = min(TILE, end - base), min(base - origin, columns.shape[1] - TILE)
-                label_rows(plans, tree, columns, at, labels)
+                count, at = (
+                    min(TILE, end - base),
+                    base - origin if transposes else min(base, len(table.words) - TILE),
+                )
+                label_rows(plans, tree, columns, at, base - origin - at + count, labels)
                 own = labels[base - origin - at :]  # the last tile may overlap the one before it
                 for row in range(count):
                     walkers.nodes[row] = places[own[row]]
@@ -104,28 +134,39 @@ def sweep_trees(
                         target[row] += values[walkers.nodes[row], column]
 
 
-def tree_steps(backend: Any, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
+def tree_steps(
+    backend: Any, bins: Bins, forest: Forest, starts: Array, scores: Array, ready: Plans | None = None
+) -> Steps:
+    """`ready` has the plans of all the trees. Otherwise the steps make them, each time that they run."""
     (rows, row_bytes), trees = bins.rows.shape, len(starts)
     columns, (tasks,) = bins.columns if rows >= TILE else bins.columns[:0], backend.tasks(rows * trees)
     worth_transposing = row_bytes <= min(CODES_PER_TREE * trees, LONGEST_TRANSPOSED_ROW)
-    if rows < FEWEST_SWEPT_ROWS or not (len(columns) or worth_transposing):
+    fewest_rows = FEWEST_SWEPT_ROWS if ready else FEWEST_PLANNED_ROWS
+    if rows < fewest_rows or not (len(columns) or worth_transposing):
         return Launch(walk_trees, (min(tasks, max(rows, 1)),), (bins.rows, forest, starts, scores))
     tiles = min(max(BLOCK_BYTES // (TILE * row_bytes), 1), MOST_BLOCK_TILES)
+    size = tiles * TILE if rows > SHORT_TILE else SHORT_TILE
     # The spare vector keeps a block's columns out of each other's cache sets.
-    blocks = _aligned((backend.threads, 0 if len(columns) else row_bytes, tiles * TILE + VECTOR))
+    blocks = _aligned((backend.threads, 0 if len(columns) else row_bytes, size + VECTOR))
     table, grid = (
         Table(Bins(bins.rows, columns), bins.rows.view(np.uint64), blocks),
         (min(tasks, -(-rows // TILE)),),
     )
+    if ready:
+        return Launch(sweep_trees, grid, (table, forest, starts, 0, ready, scores))
     plans = Plans.empty(min(trees, TREES_AT_ONCE))
     return [
         (
-            Launch(plan_trees, backend.tasks(64 * len(some)), (forest, some, plans)),
+            planning(backend, forest, some, plans),
             Launch(sweep_trees, grid, (table, forest, some, first, plans, scores)),
         )
         for first in range(0, trees, TREES_AT_ONCE)
         for some in [starts[first : first + TREES_AT_ONCE]]
     ]
+
+
+def planning(backend: Any, forest: Forest, starts: Array, plans: Plans) -> Launch:
+    return Launch(plan_trees, backend.tasks(64 * len(starts)), (forest, starts, plans))
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:

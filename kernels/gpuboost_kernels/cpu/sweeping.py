@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import unpack_tuple
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
@@ -25,10 +26,11 @@ from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import I32, element, scratch
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Forest, record
 from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, threshold_of
-from gpuboost_kernels.steps import Array, Scalar
+from gpuboost_kernels.steps import Array, Record, Scalar
 
 U = np.uint64  # an unsigned index needs no test for wrapping
 TILE = 512  # rows: enough vectors to hide the wait between one sweep and the next
+SHORT_TILE = 128  # too few for that, so the sweeps of a level are kept independent
 VECTOR = 64  # bytes; the compiler splits it where registers are narrower
 LABELS = 256
 MOST_SWEEPS = 512
@@ -36,7 +38,7 @@ QUEUE = 2 * LABELS
 
 # Rows with the label `old` and a code from `first` to `first + reach`, modulo 256, get the label `new`.
 SWEEP = record(feature="u4", first="u1", reach="u1", old="u1", new="u1")
-PLAN = record(sweeps="i8", is_whole="i8")
+PLAN = record(sweeps="i4", is_whole="i4", levels="i4", level_ends=("u2", (LABELS,)))
 
 
 class Plans(NamedTuple):
@@ -57,10 +59,14 @@ def plan_trees(task: Task, forest: Forest, starts: Array, plans: Plans) -> None:
     queue = scratch(QUEUE, np.uint8)
     first, last = span(task, len(starts))
     for tree in range(first, last):
-        sweeps, places = plans.sweeps[tree], plans.places[tree]
+        plan, sweeps, places = plans.trees[tree], plans.sweeps[tree], plans.places[tree]
         queue[0] = places[0] = 0
         count, labels, visited, is_whole = 0, 1, 0, 1
+        level, next_level = 0, 1  # the place in the queue where it begins
         while visited < 2 * labels - 1:
+            if visited == next_level:
+                plan.level_ends[level] = count
+                level, next_level = level + 1, 2 * labels - 1
             label = queue[U(visited)]
             visited += 1
             node = U(starts[tree] + places[label])
@@ -79,7 +85,7 @@ def plan_trees(task: Task, forest: Forest, starts: Array, plans: Plans) -> None:
             places[label], places[U(labels)] = left, left + 1
             queue[U(2 * labels - 1)], queue[U(2 * labels)] = label, labels
             count, labels = end, labels + 1
-        plans.trees[tree].sweeps, plans.trees[tree].is_whole = count, is_whole
+        plan.sweeps, plan.is_whole, plan.levels, plan.level_ends[level] = count, is_whole, level + 1, count
 
 
 def _write_runs(rule: Scalar, members: Array, sweeps: Array, at: int) -> int:
@@ -103,39 +109,52 @@ def _write_runs(rule: Scalar, members: Array, sweeps: Array, at: int) -> int:
     return at
 
 
-@intrinsic
-def _relabel(
-    typing: Any, labels: Any, codes: Any, at: Any, first: Any, reach: Any, old: Any, new: Any
-) -> Any:
-    """One sweep over `labels[:TILE]` and `codes.flat[at:at + TILE]`."""
+@intrinsic(prefer_literal=True)
+def _relabel(typing: Any, labels: Any, before: Any, codes: Any, at: Any, rule: Any, size: Any) -> Any:
+    """One sweep over `codes.flat[at:at + size]`. It tests the labels in `before`, and changes `labels`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(8), VECTOR)
-        singles = (builder.insert_element(vector(ir.Undefined), value, I32(0)) for value in args[3:])
+        vector, values = ir.VectorType(ir.IntType(8), VECTOR), unpack_tuple(builder, args[4])
+        singles = (builder.insert_element(vector(ir.Undefined), value, I32(0)) for value in values)
         everywhere = ir.VectorType(I32, VECTOR)(None)
         first, reach, old, new = (builder.shuffle_vector(single, single, everywhere) for single in singles)
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        bases = data, element(context, builder, signature, args, 1)
-        for part in range(TILE // VECTOR):
-            target, source = (
+        bases = [context.make_array(signature.args[i])(context, builder, args[i]).data for i in range(2)]
+        bases.append(element(context, builder, signature, args, 2))
+        for part in range(size.literal_value // VECTOR):
+            target, tested, source = (
                 builder.gep(builder.bitcast(base, vector.as_pointer()), [I32(part)]) for base in bases
             )
-            labels, codes = builder.load(target, align=VECTOR), builder.load(source, align=1)
-            in_run = builder.icmp_unsigned("<=", builder.sub(codes, first), reach)
-            moves = builder.and_(in_run, builder.icmp_unsigned("==", labels, old))
-            builder.store(builder.select(moves, new, labels), target, align=VECTOR)
+            in_run = builder.icmp_unsigned("<=", builder.sub(builder.load(source, align=1), first), reach)
+            moves = builder.and_(in_run, builder.icmp_unsigned("==", builder.load(tested, align=VECTOR), old))
+            builder.store(
+                builder.select(moves, new, builder.load(target, align=VECTOR)), target, align=VECTOR
+            )
 
-    return types.void(labels, codes, at, *[types.uint8] * 4), generate
+    return types.void(labels, before, codes, at, rule, size), generate
 
 
-def label_rows(plans: Plans, tree: int, columns: Array, first: int, labels: Array) -> None:
-    """Labels the `TILE` rows from `first` on. `labels` is a `scratch` array."""
+def label_rows(plans: Plans, tree: int, columns: Array, first: int, count: int, labels: Array) -> None:
+    """Labels at least `count` of the `TILE` rows from `first` on. `labels` is a `scratch` array."""
+    plan, sweeps, before = plans.trees[tree], plans.sweeps[tree], scratch(SHORT_TILE, np.uint8)
     for lane in range(TILE):
         labels[lane] = 0
-    for at in range(plans.trees[tree].sweeps):
-        sweep = plans.sweeps[tree, at]
-        origin = sweep.feature * columns.shape[1] + first
-        _relabel(labels, columns, origin, sweep.first, sweep.reach, sweep.old, sweep.new)
+    if count > SHORT_TILE:
+        for at in range(plan.sweeps):
+            origin, rule = _reading(sweeps[at], columns, first)
+            _relabel(labels, labels, columns, origin, rule, TILE)
+        return
+    done = 0
+    for level in range(plan.levels):
+        for lane in range(SHORT_TILE):
+            before[lane] = labels[lane]
+        while done < plan.level_ends[level]:
+            origin, rule = _reading(sweeps[U(done)], columns, first)
+            _relabel(labels, before, columns, origin, rule, SHORT_TILE)
+            done += 1
+
+
+def _reading(sweep: Record, columns: Array, first: int) -> tuple[Scalar, Scalar]:
+    return sweep.feature * columns.shape[1] + first, (sweep.first, sweep.reach, sweep.old, sweep.new)
 
 
 def transpose(words: Array, first: int, count: int, columns: Array) -> None:
