@@ -12,7 +12,7 @@ from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import I32, I64, element, prefetch, scratch
 from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import Bins
-from gpuboost_kernels.steps import Function
+from gpuboost_kernels.steps import Array, Function
 
 PATCH_ROWS = 256
 SHORT_ROW = 128  # values; each longer row takes cache lines and pages of its own
@@ -49,11 +49,29 @@ def count_below(typing: Any, array: Any, first: Any, value: Any) -> Any:
 code_of, record_unsampled = coder(count_below), recorder(compare_and_swap)
 
 
+def _bin_by_row(task: Task, tile: Tile, coding: Coding, rows: Array, line: int) -> None:
+    """From rows to rows, with no strided copy. A patch is one cache line wide, so its thresholds fit too."""
+    first, last = span(task, tile.rows)
+    for start in range(first, last, LOW_PATCH_ROWS):
+        for left in range(0, tile.features, line):
+            width, feature = min(line, tile.features - left), U(tile.first_feature + left)
+            for row in range(start, min(start + LOW_PATCH_ROWS, last)):
+                origin, codes = U(row * tile.row_stride + left), rows[U(tile.first_row + row)]
+                prefetch(tile.values, origin + U(2 * line))
+                for at in range(width):
+                    codes[feature + U(at)] = code_of(
+                        coding.thresholds[feature + U(at)], tile.values[origin + U(at)]
+                    )
+
+
 @cache
 def binning_kernel(precision: type) -> Function:
     line = 64 // np.dtype(precision).itemsize  # values in a cache line
 
     def bin_values(task: Task, tile: Tile, coding: Coding, bins: Bins) -> None:
+        if tile.feature_stride == 1 and not len(bins.columns) and not len(coding.expected):
+            _bin_by_row(task, tile, coding, bins.rows, line)
+            return
         values, codes = scratch(PATCH_ROWS, precision), scratch(PATCH_ROWS, np.uint8)
         is_long = tile.row_stride > SHORT_ROW
         height = LOW_PATCH_ROWS if is_long else PATCH_ROWS
