@@ -53,15 +53,19 @@ class Fitted(BaseEstimator):
         if classes is not None:
             self.classes_ = classes
 
+    def _model(self) -> Model:
+        if not hasattr(self, "model_"):  # scikit-learn's check takes longer than a small prediction
+            check_is_fitted(self)
+        return self.model_
+
     def _backend(self) -> Backend:
         check_is_fitted(self)
         return backend_for(self.device, self.n_jobs)
 
     def _predicting_backend(self, table: Any, visits_every_node: bool = False) -> Backend:
         """Under "auto", a small table on the host is not worth a trip to the GPU. The bits are the same."""
-        check_is_fitted(self)
+        trees = self._model().trees
         rows = getattr(table, "shape", None) or (len(table) if isinstance(table, list) else np.inf,)
-        trees = self.model_.trees
         is_small = rows[0] * len(
             trees.forest.links if visits_every_node else trees
         ) <= FEW_WALKS and not is_device_array(table)
@@ -96,9 +100,7 @@ class Fitted(BaseEstimator):
 
     def _predict_row(self, row: Any, base_margin: Any, raw: bool) -> np.ndarray:
         """What `_predict` gives for a table of that row."""
-        if not hasattr(self, "model_"):
-            check_is_fitted(self)
-        model = self.model_
+        model = self._model()
         idle = model.idle_row_programs[raw]
         try:
             program = idle.pop()
