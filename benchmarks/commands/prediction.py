@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import gpu, options, report
+from benchmarks import batch_sizes, gpu, options, report
 from benchmarks.isolation import Failure, run_isolated
 from benchmarks.libraries import GPUBOOST, LIBRARIES
 from benchmarks.report import figure
@@ -21,16 +21,15 @@ from benchmarks.table import Table
 from benchmarks.timing import timed
 
 ROUNDS = 500
-SMALL_BATCHES = 1, 10, 100, 1000
-SMALL_CALLS = 200
+SIZES = 1, 10, 30, 100, 300, 1_000, 10_000, 100_000
 COMPARED_ROWS = 10_000
 
-METHOD = f"""\
+METHOD = """\
 gpuboost fits a binary classifier, and XGBoost loads its export. Each library then runs in its own
 process, and turns raw float32 values into probabilities: `predict_proba` and `predict_proba_row`
 against `inplace_predict`. On the GPU, XGBoost is given a NumPy table through `cupy.asarray`, which is
-its faster way. Times are medians after a warm-up. Small batches are {SMALL_CALLS} calls on different rows,
-on the CPU. The single row has one thread, and is a dict for gpuboost and a 1-row array for XGBoost.
+its faster way. Times are medians after a warm-up. The single row has one thread of the CPU, and
+is a dict for gpuboost and a 1-row array for XGBoost.
 """
 
 Predict = Callable[[Any], Any]
@@ -40,6 +39,7 @@ Measurement = tuple[dict[str, float], np.ndarray]  # seconds by job, and the fir
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_shape_options(parser)
     parser.add_argument("--repeats", type=options.count, default=3, help="timed calls on the whole table")
+    batch_sizes.add_options(parser, SIZES)
     options.add_machine_options(parser)
     parser.set_defaults(tables=[options.shape("mid")], rounds=ROUNDS)
 
@@ -62,26 +62,32 @@ def run(arguments: argparse.Namespace) -> None:
                     for loader in (load_gpuboost, load_xgboost)
                 )
                 print_results(ours, theirs)
+    batch_sizes.run(arguments, gpuboost_predictor, xgboost_predictor)
+
+
+def gpuboost_predictor(path: Path, threads: int) -> Predict:
+    return batch_sizes.load_gpuboost(path, threads).predict_proba
+
+
+def xgboost_predictor(path: Path, threads: int) -> Predict:
+    booster = batch_sizes.load_xgboost(path, threads)
+    return lambda batch: booster.inplace_predict(batch_sizes.for_xgboost(batch))
 
 
 def write_models(path: Path, folder: Path, settings: Settings) -> None:
-    model = GPUBOOST.fit(Table.load(path), settings)
-    model.save(folder / "model.gpb")
-    model.to_xgboost(folder / "model.json")
+    batch_sizes.save(GPUBOOST.fit(Table.load(path), settings), folder / "model")
 
 
 def load_gpuboost(folder: Path, settings: Settings, rows: np.ndarray) -> tuple[Predict, Predict, list]:
     """Return what predicts a table, what predicts one row, and the rows in the form that it takes."""
-    model = GPUBOOST.module.load(folder / "model.gpb", settings.device, settings.threads)
+    model = batch_sizes.load_gpuboost(folder / "model", settings.threads, settings.device)
     singles = [dict(enumerate(row)) for row in rows.tolist()]
     return lambda table: model.predict_proba(table)[:, 1], model.predict_proba_row, singles
 
 
 def load_xgboost(folder: Path, settings: Settings, rows: np.ndarray) -> tuple[Predict, Predict, list]:
-    booster = LIBRARIES["xgboost"].module.Booster(model_file=folder / "model.json")
-    serial = booster.copy()
-    booster.set_param({"device": settings.device, "nthread": settings.threads})
-    serial.set_param({"device": "cpu", "nthread": 1})
+    booster = batch_sizes.load_xgboost(folder / "model", settings.threads, settings.device)
+    serial = batch_sizes.load_xgboost(folder / "model", 1)
 
     def predict(table: Any) -> Any:
         if settings.on_gpu and isinstance(table, np.ndarray):
@@ -98,9 +104,6 @@ def measure(loader: Callable, path: Path, folder: Path, settings: Settings, repe
     if settings.on_gpu:
         jobs["The table, from CuPy"] = predict, [gpu.upload(features)] * repeats
     else:
-        for size in SMALL_BATCHES:
-            firsts = np.linspace(0, max(len(features) - size, 0), SMALL_CALLS).astype(int)
-            jobs[f"A batch of {size:,}"] = predict, [features[first : first + size] for first in firsts]
         jobs["One row"] = predict_row, rows
     seconds = {name: median_seconds(*job, settings.on_gpu) for name, job in jobs.items()}
     return seconds, predict(features[:COMPARED_ROWS])

@@ -5,11 +5,12 @@ import itertools
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import options, report
+from benchmarks import batch_sizes, options, report
 from benchmarks.isolation import Failure, run_isolated
 from benchmarks.libraries import GPUBOOST, LIBRARIES, Library
 from benchmarks.report import figure
@@ -22,6 +23,7 @@ XGBOOST = LIBRARIES["xgboost"]
 ROUNDS = 500
 ROWS = {"cuda": 100_000, "cpu": 10_000}  # to explain
 COMPARED_ROWS = 100
+SIZES = 1, 4, 10, 100
 
 METHOD = f"""\
 gpuboost trains the model and exports it. Each library then runs in its own process, from a NumPy array
@@ -51,11 +53,12 @@ class Measurement:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_shape_options(parser)
-    parser.set_defaults(tables=[SHAPES["tall"]], rounds=ROUNDS)
+    parser.set_defaults(tables=[SHAPES["tall"].scaled(0.02)], rounds=ROUNDS)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=["binary"], help="kinds of label")
     parser.add_argument("--rows", type=options.count, help=f"to explain, in place of {ROWS}")
     parser.add_argument("--interactions", action="store_true", help="time the interaction values")
     parser.add_argument("--repeats", type=options.count, default=3, help="timed calls per library")
+    batch_sizes.add_options(parser, SIZES)
     options.add_machine_options(parser)
 
 
@@ -82,27 +85,29 @@ def run(arguments: argparse.Namespace) -> None:
                         for each in EXPLAINERS
                     }
                 )
+    if not arguments.interactions:
+        batch_sizes.run(arguments, *EXPLAINERS.values())
 
 
 def write_models(path: Path, settings: Settings) -> int:
     """Return the number of nodes."""
     model = GPUBOOST.fit(Table.load(path), settings)
-    model.save(path.with_suffix(".gpb"))
-    model.to_xgboost(path.with_suffix(".json"))
+    batch_sizes.save(model, path)
     return len(model.trees_to_table())
 
 
-def gpuboost_explainer(job: Job) -> Explainer:
-    model = GPUBOOST.module.load(job.table.with_suffix(".gpb"), job.settings.device, job.settings.threads)
-    return model.shap_interaction_values if job.interactions else model.shap_values
+def gpuboost_explainer(
+    path: Path, threads: int, device: str = "cpu", interactions: bool = False
+) -> Explainer:
+    model = batch_sizes.load_gpuboost(path, threads, device)
+    return model.shap_interaction_values if interactions else model.shap_values
 
 
-def xgboost_explainer(job: Job) -> Explainer:
-    xgboost, threads = XGBOOST.module, job.settings.threads
-    booster = xgboost.Booster(model_file=job.table.with_suffix(".json"))
-    booster.set_param({"device": job.settings.device, "nthread": threads})
-    wanted = {"pred_interactions" if job.interactions else "pred_contribs": True}
-    return lambda rows: booster.predict(xgboost.DMatrix(rows, nthread=threads), **wanted)
+def xgboost_explainer(path: Path, threads: int, device: str = "cpu", interactions: bool = False) -> Explainer:
+    booster = batch_sizes.load_xgboost(path, threads, device)
+    wanted = {"pred_interactions" if interactions else "pred_contribs": True}
+    matrix_of = partial(XGBOOST.module.DMatrix, nthread=threads, enable_categorical=True)
+    return lambda rows: booster.predict(matrix_of(batch_sizes.for_xgboost(rows)), **wanted)
 
 
 EXPLAINERS = {GPUBOOST: gpuboost_explainer, XGBOOST: xgboost_explainer}
@@ -110,7 +115,10 @@ EXPLAINERS = {GPUBOOST: gpuboost_explainer, XGBOOST: xgboost_explainer}
 
 def measure(name: str, job: Job) -> Measurement:
     report.print_progress(f"Measuring {name}")
-    explain, rows = EXPLAINERS[LIBRARIES[name]](job), Table.load(job.table).features[: job.rows].copy()
+    explain = EXPLAINERS[LIBRARIES[name]](
+        job.table, job.settings.threads, job.settings.device, job.interactions
+    )
+    rows = Table.load(job.table).features[: job.rows].copy()
     first_values = explain(rows[:COMPARED_ROWS])
     times = [timed(lambda: explain(rows), job.settings.on_gpu)[1] for _ in range(job.repeats)]
     return Measurement(len(rows), statistics.median(times), first_values)
