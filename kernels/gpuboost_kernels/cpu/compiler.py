@@ -1,5 +1,6 @@
 """Compiles a CPU kernel, `kernel(task, *args)`, to a C function that reads its arguments from memory."""
 
+import gc
 import pickle
 import re
 import sys
@@ -95,7 +96,13 @@ def compile_kernel(kernel: Function, signature: Hashable) -> CFunc | Loaded:
 
 def _compiled(kernel: Function, signature: Hashable, name: str) -> CFunc:
     bindings = {"KERNEL": TRANSLATOR.translate(kernel), "UNPACK": unpacker(numba_type(signature))}
-    return numba.cfunc(numba.void(*[numba.int64] * 4), **OPTIONS)(renamed(_entry, name, bindings))
+    was_collecting = gc.isenabled()
+    gc.disable()  # Numba makes so many objects that looking for garbage would take a tenth of the time
+    try:
+        return numba.cfunc(numba.void(*[numba.int64] * 4), **OPTIONS)(renamed(_entry, name, bindings))
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 @global_compiler_lock
