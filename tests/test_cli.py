@@ -102,11 +102,18 @@ def test_each_device_gives_the_same_output(run, cuda):
     ],
 )
 def test_tasks(run, target, options, estimator, columns):
-    write(y=target, group=[f"q{row % 20}" for row in range(300)], seen=np.arange(300) % 4 > 0)
+    table = write(y=target, group=[f"q{row % 20}" for row in range(300)], seen=np.arange(300) % 4 > 0)
     run(f"{TRAIN} {options}", *QUICK)
     assert f"Estimator: {estimator}" in run("info m.gpb").out
     assert list(read(run("predict m.gpb t.csv").out)) == columns.split()
-    assert np.isfinite([*json.loads(run("evaluate m.gpb t.csv --json").out).values()]).all()
+    results = json.loads(run("evaluate m.gpb t.csv --json").out)
+    assert np.isfinite([*results.values()]).all()
+    if estimator != "AdaBoostRegressor":  # which has no `evaluate`
+        model = load("m.gpb")
+        roles = {"GPUBoostRanker": {"qid": table["group"]}, "GPUBoostSurvival": {"event": table["seen"]}}
+        features = table[model.feature_names_in_]
+        expected = model.evaluate(features, target, metrics=[*results], **roles.get(estimator, {}))
+        assert results == pytest.approx(expected, 1e-5)
 
 
 def test_weights_offsets_and_column_choices(run):

@@ -53,15 +53,16 @@ class CsvSource(Source):
         names = [request.name for request in requests]
 
         def each(method: Callable[..., pa.Array], cells: list[pa.Array], *more: Any) -> pa.RecordBatch:
+            """Calls the method of each column on its own cells."""
             work, size = [*zip(columns, cells, strict=True)], len(cells) * len(cells[0])
             return pa.record_batch(workers.map(lambda own: method(*own, *more), work, size), names)
 
         with TemporaryFile(prefix="gpuboost-") as waiting, Workers(self._threads) as workers:
-            sizes, count = [], 0
+            written, count = [], 0
             with self._progress("Checking") as bar:
                 for block in self._file.blocks(self._threads):
                     kept = each(CsvColumn.survey, self._cells(block, names), block.lines)
-                    sizes.append((waiting.write(kept.serialize()), kept.schema))
+                    written.append((waiting.write(kept.serialize()), kept.schema))
                     count += len(kept)
                     bar.update(len(kept))
             if not count:
@@ -70,7 +71,7 @@ class CsvSource(Source):
             self._remark_on_rows(block)
             decimal = self._decide(columns)
             waiting.seek(0)
-            parts = (pa.ipc.read_record_batch(waiting.read(size), schema).columns for size, schema in sizes)
+            parts = (pa.ipc.read_record_batch(waiting.read(size), schema).columns for size, schema in written)
             if any(column.needs_text_again() for column in columns):
                 parts = (self._cells(block, names) for block in self._file.blocks(self._threads))
             for part in parts:
@@ -78,9 +79,10 @@ class CsvSource(Source):
 
     def _cells(self, block: Block, names: list[str]) -> list[pa.Array]:
         """Of those columns, and null where they hold a word of --missing."""
-        columns = map(dict(zip(self._file.header, block.columns, strict=True)).__getitem__, names)
+        by_name = dict(zip(self._file.header, block.columns, strict=True))
+        columns = [by_name[name] for name in names]
         if not self._missing:
-            return [*columns]
+            return columns
         return [pc.if_else(pc.is_in(cells, pa.array(self._missing)), None, cells) for cells in columns]
 
     def _remark_on_rows(self, last: Block) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from gpuboost.cli.csv_source import CsvSource
-from gpuboost.cli.source import PART_CELLS, Request, Source
+from gpuboost.cli.source import Request, Source
 from gpuboost.data.parquet_files import ParquetFiles, require_distinct
 
 PARQUET = ".parquet", ".pq", ".parq"
 ARROW = ".arrow", ".arrows", ".feather", ".ipc"
 UNSUPPORTED = ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".gpb"
+PART_CELLS = 1 << 22
 ARROW_SIGNATURE = b"ARROW1"  # of the file format; the stream format has none
 
 

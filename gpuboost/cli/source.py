@@ -18,8 +18,6 @@ from gpuboost.data.progress import progress_bar
 
 Roles = Mapping[str, str]  # the column for each per-row argument of a Dataset: y, sample_weight, ...
 
-PART_CELLS = 1 << 22
-
 
 class Kind(Enum):
     """How a column of text is to be read. Formats that have types of their own keep those."""

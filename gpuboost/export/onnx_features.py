@@ -5,12 +5,12 @@ import numpy as np
 from gpuboost.data import Schema
 from gpuboost.encoding import Encoding
 from gpuboost.encoding.cells import Cells
+from gpuboost.explain.columns import column_names
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.export.splits import (
     ExportError,
     are_int64,
     codes_by_level,
-    column_names,
     levels_as_text,
     rounded_edges,
 )

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.explain.columns import column_names
 from gpuboost.export.onnx_features import Features
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.export.onnx_links import linked
 from gpuboost.export.onnx_trees import ensemble_attributes
-from gpuboost.export.splits import ExportError, column_names, summed_trees, used_features
+from gpuboost.export.splits import ExportError, summed_trees, used_features
 from gpuboost.model.model import Model
 
 PRECISIONS = {"float32": np.float32, "float64": np.float64}

@@ -7,6 +7,7 @@ import numpy as np
 from gpuboost.data import Schema
 from gpuboost.data.values import Level
 from gpuboost.encoding import Encoding
+from gpuboost.explain.columns import column_names
 from gpuboost.losses.votes import MedianVote
 from gpuboost.model.model import Model
 from gpuboost.model.trees import Trees
@@ -46,10 +47,6 @@ def summed_trees(model: Model) -> Trees:
 
 def used_features(trees: Trees) -> list[int]:
     return np.unique(feature_of(trees.forest.links[~trees.is_leaf, 0])).tolist()
-
-
-def column_names(schema: Schema) -> list[str]:
-    return schema.names or [f"x{column}" for column in range(schema.n_features)]
 
 
 def rounded_edges(schema: Schema, precision: type) -> np.ndarray:

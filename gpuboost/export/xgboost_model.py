@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Schema
+from gpuboost.explain.columns import column_names
 from gpuboost.export.splits import (
     ExportError,
     are_int64,
-    column_names,
     levels_as_text,
     summed_trees,
     used_features,

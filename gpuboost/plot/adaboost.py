@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.estimators.adaboost import AdaBoostClassifier
-from gpuboost.plot.axes import Axes, axes_or_new, label_rounds, require_between
+from gpuboost.plot.axes import Axes, axes_or_new, mark_zero, plot_by_round, require_between
 
 LEVELS = np.linspace(-1, 1, 801)  # of the margin
 
@@ -31,7 +31,7 @@ def margins(
     ax = axes_or_new(ax)
     for done, below in shares.items():
         ax.plot(LEVELS, below, drawstyle="steps-post", label=f"{done} round{'s' * (done > 1)}")
-    ax.axvline(0, color="grey", linewidth=0.8, zorder=0)
+    mark_zero(ax)
     ax.set(xlabel="Margin", ylabel="Share of rows with at most that margin")
     ax.legend(frameon=False, loc="upper left")
     return ax
@@ -50,9 +50,7 @@ def error_bound(
         curves["error"] = np.array([np.average(stage <= 0, weights=sample_weight) for stage in stages])
     ax = axes_or_new(ax)
     for label, values in curves.items():
-        positive, marker = np.where(values > 0, values, np.nan), "o" if len(values) == 1 else ""
-        ax.plot(range(1, len(values) + 1), positive, label=label, marker=marker)
-    label_rounds(ax)
+        plot_by_round(ax, np.where(values > 0, values, np.nan), label)
     ax.set(ylabel="Share of rows", yscale="log" if any(each.any() for each in curves.values()) else "linear")
     ax.legend(frameon=False)
     return ax

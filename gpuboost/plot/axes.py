@@ -21,9 +21,15 @@ def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axe
     return ax
 
 
-def label_rounds(ax: Axes) -> None:
+def plot_by_round(ax: Axes, values: Any, label: str) -> None:
+    """A single round is a dot, since it makes no line."""
+    ax.plot(range(1, len(values) + 1), values, label=label, marker="o" if len(values) == 1 else "")
     ax.set_xlabel("Rounds")
     ax.locator_params(axis="x", integer=True)
+
+
+def mark_zero(ax: Axes) -> None:
+    ax.axvline(0, color="grey", linewidth=0.8, zorder=0)
 
 
 def require_between(name: str, value: Any, least: int, most: float = float("inf")) -> None:

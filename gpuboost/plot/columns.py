@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.explain.columns import column_names, column_values
 from gpuboost.losses.examples import on_host
-from gpuboost.plot.axes import LITERAL, Axes, axes_or_new, require_between, shortened
+from gpuboost.plot.axes import LITERAL, Axes, axes_or_new, mark_zero, require_between, shortened
 
 IMPORTANCE_LABELS = {"gain": "Share of the gain", "splits": "Splits"}
 COLOURS, NO_COLOUR = "plasma", "darkgrey"
@@ -45,7 +45,7 @@ def shap_summary(
     values = values.reshape(len(values), model.loss.outputs, -1)[:, output, :-1]
     columns, span = column_values(model.schema, X, backend), (values.min(), values.max())
     ax, shown = _ranked_axes(estimator, np.abs(values).mean(axis=0), max_features, ax)
-    ax.axvline(0, color="grey", linewidth=0.8, zorder=0)
+    mark_zero(ax)
     for line, column in enumerate(shown):
         heights, ranks = line + _swarm(values[:, column], span), _ranks(columns[column])
         dots = ax.scatter(values[:, column], heights, 8, ranks, cmap=COLOURS, plotnonfinite=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.plot.axes import LITERAL, Axes, axes_or_new, label_rounds
+from gpuboost.plot.axes import LITERAL, Axes, axes_or_new, plot_by_round
 
 
 def learning_curves(estimator: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -18,12 +18,10 @@ def learning_curves(estimator: Any, metric: str | None = None, *, ax: Axes | Non
         raise ValueError(f"metric must be one of the recorded {recorded}, not {metric!r}")
     ax = axes_or_new(ax)
     for name, metrics in results.items():
-        values = metrics[metric]
-        ax.plot(range(1, len(values) + 1), values, label=name, marker="o" if len(values) == 1 else "")
+        plot_by_round(ax, metrics[metric], name)
     if estimator.best_iteration_ is not None:
         rounds = estimator.best_iteration_ + 1
         ax.axvline(rounds, color="grey", linestyle=":", label=f"best, after {rounds}")
-    label_rounds(ax)
     ax.set_ylabel(metric, **LITERAL)
     ax.legend(frameon=False)
     return ax
