@@ -10,10 +10,10 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from gpuboost.boosting.held_rows import groups_of
 from gpuboost.data import Dataset
+from gpuboost.data.arrays import on_host
 from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators.inputs import fit_backend, training_set
 from gpuboost.estimators.parameters import check_values
-from gpuboost.losses.examples import on_host
 
 
 def cross_validate(
@@ -66,7 +66,7 @@ def _folds(cv: Any, labels: np.ndarray, groups: np.ndarray | None, classifier: b
 
 def _folds_of_table(cv: Any, dataset: Dataset, y: Any, groups: Any, classifier: bool) -> Any:
     """The splitter numbers the rows of X. The dataset lacks those that have a weight of 0."""
-    rows, backend = dataset.source_length, dataset.backend
+    rows, backend = dataset.source.count, dataset.backend
     places = np.full(rows, -1)
     places[dataset.kept(np.arange(rows))] = np.arange(len(dataset))
     groups = None if groups is None else on_host(row_array(groups, "groups", rows, backend))

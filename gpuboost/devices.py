@@ -9,22 +9,30 @@ from functools import cache
 from typing import Any
 
 import joblib
+import numpy as np
 
 from gpuboost_kernels.backend import Backend
 
 INSTALL_ADVICE = "install gpuboost with the cuda12 or cuda13 extra"
 
 
-def backend_for(device: str, n_jobs: int | None = None) -> Backend:
+def backend_for(device: str, n_jobs: int | None = None, memory_limit: int | None = None) -> Backend:
     """Only "auto" falls back to the CPU, and it says why if there seems to be a GPU."""
+    if memory_limit is not None and not (is_integer(memory_limit) and memory_limit >= 0):
+        raise ValueError(f"memory_limit must be None or a number of bytes, not {memory_limit!r}")
+    backend = _opened(device, thread_count(n_jobs))
+    backend.memory_limit = memory_limit
+    return backend
+
+
+def _opened(device: str, threads: int) -> Backend:
     match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if match is None:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1', not {device!r}")
-    threads = thread_count(n_jobs)
     number = int(match[1] or 0)
     if device == "auto" and (problem := _problem_with(open_gpu)):
         if _has_driver():
-            warnings.warn(f"gpuboost is using the CPU, as the GPU is not usable: {problem}", stacklevel=3)
+            warnings.warn(f"gpuboost is using the CPU, as the GPU is not usable: {problem}", stacklevel=4)
     elif device != "cpu":
         try:
             gpu = open_gpu(number)
@@ -40,11 +48,15 @@ def backend_for(device: str, n_jobs: int | None = None) -> Backend:
 
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 are every CPU that the process may use, -2 all but one, and so on."""
-    if n_jobs is not None and (isinstance(n_jobs, bool) or not hasattr(n_jobs, "__index__") or n_jobs == 0):
+    if n_jobs is not None and not (is_integer(n_jobs) and n_jobs != 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     return max(1, _cpu_count() + 1 + (n_jobs or -1))
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def is_on_gpu(array: object) -> bool:

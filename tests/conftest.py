@@ -15,7 +15,7 @@ GPUS = ["emulator", pytest.param("gpu", marks=pytest.mark.skipif(not HAS_GPU, re
 def select(kind, monkeypatch):
     """Yields the `device` parameter. Every kernel that ran on the emulator must also compile to cubins."""
     if kind == "emulator":
-        monkeypatch.setattr(devices, "open_gpu", lambda number: Emulator())
+        monkeypatch.setattr(devices, "open_gpu", Emulator)
     known = set(KERNELS)
     yield "cpu" if kind == "cpu" else "cuda"
     for key in set(KERNELS) - known:

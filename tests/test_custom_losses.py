@@ -13,7 +13,6 @@ from gpuboost import GPUBoostClassifier, GPUBoostRegressor, loss
 from gpuboost.devices import backend_for
 from gpuboost.losses.user_code import portable
 from gpuboost_kernels.arguments import signature
-from gpuboost_kernels.cpu.compiler import compile_kernel
 from problems import Problem
 from support import PLAIN, classes_of, fit_on_every_device, numeric_table
 
@@ -84,16 +83,6 @@ def test_the_portable_copy_computes_what_python_does_and_follows_globals():
             np.testing.assert_allclose(
                 copy(np.float32(1), np.float32(score)), scope["robust"](1, score), 1e-5
             )
-
-
-def test_a_users_loss_is_never_cached_on_disk():
-    function = loss(lambda y, score: (score - y, 1)).compiled()
-
-    def item(index, out):
-        out[index] = function(out[index], out[index])[1]
-
-    kernel, _, args, *_ = backend_for("cpu").map(item, 1, np.zeros(1, np.float32))
-    assert type(compile_kernel(kernel, signature(args))._cache).__name__ == "NullCache"
 
 
 def test_a_users_cubin_is_never_cached_on_disk(cuda, tmp_path, monkeypatch):

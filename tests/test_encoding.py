@@ -44,7 +44,7 @@ def problem(frame, y, loss=None, device="cpu", start=None, units=None, **options
     """Examples whose scores are at the start, and their loss."""
     loss, targets = loss or SquaredError(), np.reshape(y, (len(y), -1)).astype(float)
     dataset = Dataset(frame, y, device=device, **options)
-    backend, units = dataset.backend, units or loss.units(targets)
+    backend, units = dataset.backend, units or loss.units(targets, dataset.shard)
     examples = Examples(backend, dataset, targets, dataset.sample_weight, loss.outputs, units)
     start = np.asarray(loss.start(examples) if start is None else start, np.float32)
     backend.run(add_start(backend, start, examples.rows.scores))

@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, Tim
 from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, cross_validate, load
 from gpuboost.boosting.held_rows import held_out
 from gpuboost.callbacks import Callback, Checkpoint, LearningRateSchedule
+from gpuboost.data.shards import Shard
 from support import PLAIN, assert_same_model, classes_of, mixed_table, numeric_table
 
 SAMPLED = PLAIN | {"subsample": 0.7, "colsample_bynode": 0.7, "max_depth": 4}
@@ -46,12 +47,14 @@ def test_early_stopping_holds_out_rows_and_params_reproduce_the_model(refit):
 
 def test_the_holdout_keeps_groups_classes_and_time_order():
     groups, classes = np.arange(1000) // 7, np.r_[np.arange(999) % 3, 3]
-    held = held_out(1000, 0.3, "random", 0, groups, None)
+    held = held_out(Shard.whole(1000), 0.3, "random", 0, groups, None)
     assert not set(groups[held]) & set(groups[~held]) and 280 < held.sum() < 320
-    assert np.bincount(classes[held_out(1000, 0.6, "random", 0, None, classes)], minlength=4).tolist() == [
-        200
-    ] * 3 + [0]
-    assert np.flatnonzero(held_out(1000, 0.1, "last", 0, None, classes)).tolist() == list(range(900, 999))
+    assert np.bincount(
+        classes[held_out(Shard.whole(1000), 0.6, "random", 0, None, classes)], minlength=4
+    ).tolist() == [200] * 3 + [0]
+    assert np.flatnonzero(held_out(Shard.whole(1000), 0.1, "last", 0, None, classes)).tolist() == list(
+        range(900, 999)
+    )
 
 
 def test_callbacks_see_metrics_stop_training_and_raise():

@@ -56,7 +56,7 @@ class AdaBoost(Reweighting):
             setup.params["algorithm"] == "real",
             1 if setup.params["algorithm"] == "m1" else max(outputs - 1, 1),
         )
-        rules = Rules(real, others / (others + 1), float(log(others)), examples.count)
+        rules = Rules(real, others / (others + 1), float(log(others)), examples.dataset.shard.total)
         limbs, votes_so_far = backend.xp.zeros((LANES, LIMBS), np.int64), backend.xp.zeros(1)
         self.steps = [
             self.reweigh(_negative_margin),

@@ -42,7 +42,7 @@ class GradientBoosting(Method):
         # Each row's gradients and Hessians, and a sample of the rows.
         own = seen = Statistics(backend, loss.outputs, examples.count, Search() if sketching else search)
         differentiate = own.fill(weighted(derivatives.item), examples.rows, *derivatives.args)
-        sample, draw = draw_sample(backend, params["sampling"], params["subsample"], own, seed, clock)
+        sample, draw = draw_sample(examples, params["sampling"], params["subsample"], own, seed, clock)
         steps = [derivatives.before, differentiate, draw]
 
         # Trees that fit them.

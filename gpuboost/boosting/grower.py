@@ -49,7 +49,8 @@ class Grower:
         expansions = min(1 + splits * (SPECULATION if leafwise else 1), 1 << min(settings.max_depth - 1, 30))
         cells = int(layout.cell_offsets(shape.features["width"])[-1])
         slot_size = (cells + TOTAL_CELLS * isinstance(bins.rows, SparseRows)) * planes
-        budget, together, speculation = backend.wave_limits(8 * slot_size * expansions, splits)
+        limits = backend.peers.gather(backend.wave_limits(8 * slot_size * expansions, splits))
+        budget, together, speculation = map(min, zip(*limits, strict=True))
         self.together = -(-trees // -(-trees // together))
         affordable = budget // (8 * slot_size * self.together)
         self.width = max(1, min(WIDEST_WAVE, speculation if leafwise else splits, -(-expansions // 2)))
@@ -105,17 +106,17 @@ class Grower:
             trees = len(batch)
             steps += [
                 backend.team(begin_trees, trees, growth, exponents[first:], clock, first, sample.size > 0),
-                self._wave(batch, sample if sample.size else None, 1),
+                self._wave(batch, Bins(sample[:0], sample) if sample.size else None, 1),
                 self._later_waves(batch),
                 backend.team(write_trees, trees, growth, shelf, clock, first, self._shrinks),
             ]
         return steps
 
-    def _wave(self, statistics: Array, columns: Array | None, fresh_nodes: int) -> Steps:
+    def _wave(self, statistics: Array, bins: Bins | None, fresh_nodes: int) -> Steps:
         backend, growth, trees = self.backend, self.growth, len(statistics)
         return [
-            [] if columns is None else backend.partition(growth, columns, trees),
-            backend.team(place_children, trees, growth),
+            [] if bins is None else backend.partition(growth, bins, trees),
+            backend.team(place_children, trees, growth, backend.peers.size > 1),
             self._find_splits(statistics, fresh_nodes),
             self._level_split(trees) if self.shape.search.symmetric else [],
             backend.team(self._plan, trees, growth),
@@ -144,6 +145,6 @@ class Grower:
         sizes = [min(1 << level, settings.max_splits) for level in levels]
         widths = [min(size, self.width) for size in sizes for _ in range(0, size, self.width)]
         if self.shape.policy == "leafwise" or len(widths) > MOST_FIXED_WAVES:
-            wave = self._wave(statistics, self.bins.columns, 2 * self.width)
+            wave = self._wave(statistics, self.bins, 2 * self.width)
             return Repeat(wave, self.growth.wave_sizes[: len(statistics)])
-        return [self._wave(statistics, self.bins.columns, 2 * width) for width in widths]
+        return [self._wave(statistics, self.bins, 2 * width) for width in widths]

@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
+from gpuboost.data.arrays import on_host
 from gpuboost.data.row_arrays import row_array
-from gpuboost.losses.examples import on_host
+from gpuboost.data.shards import Shard
+from gpuboost.data.workers import spans
 from gpuboost_kernels.portable.hashing import HOLDOUT, draw_key, mix
+
+PIECE_ROWS = 1 << 16  # keeps the hash's temporary arrays in the cache
 
 
 def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
@@ -17,37 +21,73 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
     """
     if groups is None:
         return None if dataset.qid is None else on_host(dataset.qid)
-    rows = (
-        len(dataset) if hasattr(groups, "__len__") and len(groups) == len(dataset) else dataset.source_length
-    )
-    groups = on_host(row_array(groups, "groups", rows, dataset.backend))
-    return groups if rows == len(dataset) else dataset.kept(groups)
+    are_kept = hasattr(groups, "__len__") and len(groups) == len(dataset)
+    shard = dataset.shard if are_kept else dataset.source
+    groups = on_host(row_array(groups, "groups", shard.count, dataset.backend, shard.number_of))
+    return groups if are_kept else dataset.kept(groups)
 
 
 def held_out(
-    rows: int, share: float, split: str, seed: int, groups: np.ndarray | None, classes: np.ndarray | None
+    shard: Shard, share: float, split: str, seed: int, groups: np.ndarray | None, classes: np.ndarray | None
 ) -> np.ndarray:
     """A mask of about that share of the rows. Groups stay whole, and every class stays in training."""
+    classes = np.zeros(shard.count, np.uint8) if classes is None else classes
+    sizes = shard.peers.total(np.bincount(classes, minlength=int(shard.limits(classes)[1]) + 1))
+    if groups is None and split == "random":
+        return _lowest_of_each_class(shard, _draws(shard.numbers(), seed), classes, _count(sizes, share))
+
+    def is_in_lost_class(held: np.ndarray) -> np.ndarray:
+        return (shard.peers.total(np.bincount(classes[held], minlength=len(sizes))) == sizes)[classes]
+
     if groups is None:
-        units = lasts = np.arange(rows)
-    else:
-        _, from_end, units = np.unique(groups[::-1], return_index=True, return_inverse=True)
-        lasts, units = rows - 1 - from_end, units[::-1]
-    with np.errstate(over="ignore"):
-        keys = -lasts if split == "last" else mix(draw_key(seed, 0, HOLDOUT), lasts.view(np.uint64))
+        held = shard.numbers() >= shard.total - _count(shard.total, share)
+        return held & ~is_in_lost_class(held)
+    lasts, units = _last_rows(shard, groups)
     held = np.zeros(len(lasts), bool)
-    if groups is None and classes is not None and split == "random":
-        order = np.argsort(classes, kind="stable")
-        for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
-            held[members[_smallest(keys[members], share, 0)]] = True
-    else:
-        held[_smallest(keys, share, int(groups is not None))] = True
-    if classes is not None:
-        lost = np.setdiff1d(classes[held[units]], classes[~held[units]])
-        held[units[np.isin(classes, lost)]] = False
+    count = _count(len(lasts), share, least=1)
+    held[np.argpartition(-lasts if split == "last" else _draws(lasts, seed), count)[:count]] = True
+    held[np.concatenate(shard.peers.gather(np.unique(units[is_in_lost_class(held[units])])))] = False
     return held[units]
 
 
-def _smallest(keys: np.ndarray, share: float, least: int) -> np.ndarray:
-    count = min(max(round(share * len(keys)), least), len(keys) - 1)
-    return np.argpartition(keys, count)[:count]
+def _count(sizes: Any, share: float, least: int = 0) -> Any:
+    return np.minimum(np.maximum(np.rint(share * sizes), least), np.maximum(sizes - 1, 0)).astype(np.int64)
+
+
+def _draws(numbers: np.ndarray, seed: int) -> np.ndarray:
+    """No two are equal."""
+    draws = numbers.astype(np.uint64)
+    with np.errstate(over="ignore"):
+        for piece in spans(0, len(draws), PIECE_ROWS):
+            draws[piece] = mix(draw_key(seed, 0, HOLDOUT), draws[piece])
+    return draws
+
+
+def _lowest_of_each_class(
+    shard: Shard, draws: np.ndarray, classes: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Each class's limit is found a bit at a time, so that peers exchange only counts."""
+    by_class = draws[np.argsort(classes, kind="stable")]
+    members = np.split(by_class, np.bincount(classes, minlength=len(counts)).cumsum()[:-1])
+    for own in members:
+        own.sort()
+    limits = np.zeros(len(counts), np.uint64)
+    for bit in reversed(range(64)):
+        trials = limits | np.uint64(1 << bit)
+        below = shard.peers.total(np.array([*map(np.ndarray.searchsorted, members, trials)]))
+        limits = np.where(below <= counts, trials, limits)
+        if (below == counts).all():
+            break
+    return draws < limits[classes]
+
+
+def _last_rows(shard: Shard, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The number of each group's last row, over all peers, and each own row's group."""
+    own, from_end, units = np.unique(groups[::-1], return_index=True, return_inverse=True)
+    names, numbers = map(
+        np.concatenate, zip(*shard.peers.gather((own, shard.numbers()[::-1][from_end])), strict=True)
+    )
+    known, places = np.unique(names, return_inverse=True)
+    lasts = np.zeros(len(known), np.int64)
+    np.maximum.at(lasts, places, numbers)
+    return lasts, known.searchsorted(own)[units[::-1]]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
-from gpuboost.losses.examples import on_host
+from gpuboost.data.arrays import on_host
 from gpuboost.model.file import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
@@ -46,7 +46,7 @@ def train_with_holdout(
             "warm_start's model was trained on the rows that early stopping would hold out: pass eval_set"
         )
     held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
-    if not held.any():
+    if not dataset.shard.peers.total(held.any()):
         return train(_for_rounds(job, params, blind_rounds), save)
     check_targets(job)  # on all the rows, so that an error names the first bad one
     dataset.release(rows_too=False)
@@ -69,14 +69,14 @@ def train_with_holdout(
 
 def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
     """Classes, and events, are held out in proportion. Without an event there is nothing to measure."""
-    events, classes = job.data.dataset.event, None
+    shard, events, classes = job.data.dataset.shard, job.data.dataset.event, None
     if events is not None:
         classes = on_host(events).astype(np.uint8)
     elif holdout.stratified and job.data.targets.shape[1] == 1:
         classes = on_host(job.data.targets)[:, 0]
     share, split, seed = (job.params[name] for name in SPLIT)
-    held = held_out(len(job.data.dataset), share, split, seed, groups, classes)
-    return held & (events is None or on_host(events)[held].any())
+    held = held_out(shard, share, split, seed, groups, classes)
+    return held & (events is None or shard.peers.total(on_host(events)[held].any()) > 0)
 
 
 def _loss(outcome: Outcome) -> float:
@@ -94,5 +94,5 @@ def _for_rounds(job: Job, params: Mapping[str, Any], rounds: int) -> Job:
 def _part(data: Labelled, mask: np.ndarray) -> Labelled:
     rows = np.flatnonzero(mask)
     return Labelled(
-        data.dataset.subset(rows), data.targets[rows], None if data.weights is None else data.weights[rows]
+        data.dataset.take(rows), data.targets[rows], None if data.weights is None else data.weights[rows]
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.boosting.statistics import Statistics
-from gpuboost_kernels.backend import Backend
+from gpuboost.losses.examples import Examples, number_of
 from gpuboost_kernels.portable.hashing import ROWS, draw_key, uniform
 from gpuboost_kernels.portable.maths import F, larger, smaller, sqrt
 from gpuboost_kernels.portable.team import fetch_add
@@ -24,6 +24,12 @@ class Sample(NamedTuple):
     factors: Array  # float32 (rows,): 1 / the chance that the row had
 
 
+class Dice(NamedTuple):
+    seed: int
+    clock: Array
+    numbers: Array  # Examples.numbers
+
+
 def factor_of(sample: Sample, row: int) -> Scalar:
     """What a row's weight is multiplied by."""
     if sample.codes.size and sample.codes[0, row] == LEFT_OUT:
@@ -32,33 +38,35 @@ def factor_of(sample: Sample, row: int) -> Scalar:
 
 
 def draw_sample(
-    backend: Backend, kind: str, share: float, statistics: Statistics, seed: int, clock: Array
+    examples: Examples, kind: str, share: float, statistics: Statistics, seed: int, clock: Array
 ) -> tuple[Sample, Steps]:
     """The steps run once the statistics are written. Gradient-based sampling reweights them."""
-    xp, values = backend.xp, statistics.values
+    backend, xp, values = examples.backend, examples.backend.xp, statistics.values
     rows = values.shape[1] if share < 1 else 0
     sample = Sample(xp.empty((1, rows), np.uint8), xp.empty(rows if kind == "gradient" else 0, F))
     if share == 1:
         return sample, []
+    dice = Dice(seed, clock, examples.numbers)
     if kind == "uniform":
-        return sample, backend.map(_draw_uniformly, rows, sample, F(share), seed, clock)
+        return sample, backend.map(_draw_uniformly, rows, sample, F(share), dice)
     counts, threshold = xp.zeros(BUCKETS, np.int64), xp.empty(1, F)
     return sample, [
         backend.map(_find_importance, rows, values, sample.factors),
         backend.scatter(_count_importance, rows, counts, sample.factors),
-        backend.map(_find_threshold, 1, counts, share * rows, threshold),
-        backend.map(_draw_by_importance, rows, sample, threshold, F(share), seed, clock),
+        backend.map(_find_threshold, 1, counts, share * examples.dataset.shard.total, threshold),
+        backend.map(_draw_by_importance, rows, sample, threshold, F(share), dice),
         backend.clear(statistics.exponents),
         statistics.fill(_reweighted, values, sample),
     ]
 
 
-def _code(row: int, chance: Scalar, seed: int, clock: Array) -> int:
-    return SAMPLED if uniform(draw_key(seed, clock[0].round, ROWS), row) < chance else LEFT_OUT
+def _code(row: int, chance: Scalar, dice: Dice) -> int:
+    draw = uniform(draw_key(dice.seed, dice.clock[0].round, ROWS), number_of(dice.numbers, row))
+    return SAMPLED if draw < chance else LEFT_OUT
 
 
-def _draw_uniformly(row: int, sample: Sample, share: Scalar, seed: int, clock: Array) -> None:
-    sample.codes[0, row] = _code(row, share, seed, clock)
+def _draw_uniformly(row: int, sample: Sample, share: Scalar, dice: Dice) -> None:
+    sample.codes[0, row] = _code(row, share, dice)
 
 
 def _find_importance(row: int, values: Array, out: Array) -> None:
@@ -89,12 +97,10 @@ def _find_threshold(_: int, counts: Array, wanted: float, threshold: Array) -> N
         counts[bucket] = 0
 
 
-def _draw_by_importance(
-    row: int, sample: Sample, threshold: Array, share: Scalar, seed: int, clock: Array
-) -> None:
+def _draw_by_importance(row: int, sample: Sample, threshold: Array, share: Scalar, dice: Dice) -> None:
     importance = sample.factors[row]
     chance = F(1) if importance >= threshold[0] else larger(importance / threshold[0], share * F(2.0**-10))
-    sample.codes[0, row], sample.factors[row] = _code(row, chance, seed, clock), F(1) / chance
+    sample.codes[0, row], sample.factors[row] = _code(row, chance, dice), F(1) / chance
 
 
 def _reweighted(row: int, lane: int, values: Array, sample: Sample) -> tuple[Scalar, Scalar]:

@@ -32,5 +32,6 @@ def run_rounds(method: Method, monitor: Monitor, done: int, save: Callable[[Any]
                 done += 1
             going &= not any([callback.after_round(state) for callback in callbacks])
             pace = max(1, int(rounds * BATCH_SECONDS / (time.perf_counter() - began)))
+            pace = min(journal.backend.peers.gather(pace))
             bar.set_postfix([{}, *state.metrics.values()][-1], refresh=False)
             bar.update(rounds)

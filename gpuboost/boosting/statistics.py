@@ -10,7 +10,7 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.fixed_point import EXPONENTS, exponent_of
 from gpuboost_kernels.portable.layout import Search
 from gpuboost_kernels.portable.maths import F
-from gpuboost_kernels.steps import Array, Function, Launch, Scalar
+from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
 
 class Statistics:
@@ -23,12 +23,12 @@ class Statistics:
         if search.counted:
             self.values[:, :, search.gradients + 1] = 1
 
-    def fill(self, item: Function, *args: Any) -> Launch:
+    def fill(self, item: Function, *args: Any) -> Steps:
         """`item(row, lane, *args)` gives (gradient, Hessian)."""
         flat = self.values.reshape(len(self.values), -1)
         return self.fill_planes(_pair_writer(item, self._search.planes), flat, args)
 
-    def fill_planes(self, item: Function, *args: Any) -> Launch:
+    def fill_planes(self, item: Function, *args: Any) -> Steps:
         """`item(row, lane, *args)` writes a row's planes itself, and gives `exponents_of` them."""
         return self._backend.tally(item, self.values.shape[1], self.exponents, *args)
 

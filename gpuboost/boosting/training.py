@@ -13,7 +13,7 @@ from gpuboost.boosting.shapes import shape_for
 from gpuboost.data import Dataset
 from gpuboost.encoding import Encoding, learn_encoding
 from gpuboost.losses.base import Loss
-from gpuboost.losses.examples import Examples
+from gpuboost.losses.examples import Examples, Units
 from gpuboost.metrics import measurements
 from gpuboost.model.file import FilePath
 from gpuboost.model.model import Model, add_start
@@ -26,6 +26,9 @@ class Labelled(NamedTuple):
     dataset: Dataset
     targets: Array  # numeric (rows, columns); classes are numbered from 0
     weights: Array | None  # positive; the dataset's own, unless classes are weighted too
+
+    def units_for(self, loss: Loss) -> Units:
+        return loss.units(self.targets, self.dataset.shard)
 
 
 class Outcome(NamedTuple):
@@ -49,7 +52,7 @@ class Job:
 def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     """`save` writes a checkpoint when a callback asks for one."""
     params, loss, earlier = job.params, job.loss, job.earlier and job.earlier.model
-    units = earlier.units if earlier else loss.units(job.data.targets)
+    units = earlier.units if earlier else job.data.units_for(loss)
     examples, *others = (
         Examples(job.backend, *each, loss.outputs, units) for each in (job.data, *job.eval_sets)
     )
@@ -63,7 +66,7 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
         if earlier
         else _encode(job, examples)
     )
-    shape = shape_for(params, encoding, examples.count, units.scale)
+    shape = shape_for(params, encoding, examples.dataset.shard.total, units.scale)
     scored = [Scored(each, _scoring_bins(job.backend, encoding, each.dataset)) for each in others]
     method = job.method(Setup(job.backend, params, loss, shape, Scored(examples, bins), scored))
     watched = {
@@ -93,7 +96,7 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
 
 
 def check_targets(job: Job) -> None:
-    job.loss.check(Examples(job.backend, *job.data, job.loss.outputs, job.loss.units(job.data.targets)))
+    job.loss.check(Examples(job.backend, *job.data, job.loss.outputs, job.data.units_for(job.loss)))
 
 
 def scored_by(model: Model, data: Labelled, backend: Backend) -> Examples:

@@ -106,7 +106,7 @@ def _measured(
     )
     backend = dataset.backend
     if loss.task == "classification":
-        targets = class_numbers(dataset, dataset.y, estimator.classes_, backend.xp)[:, None]
+        targets = class_numbers(dataset.y, estimator.classes_, backend.xp, dataset.source_row)[:, None]
     else:
         targets = numeric_targets(dataset, 1)
     with backend.active():

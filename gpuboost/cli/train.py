@@ -15,7 +15,7 @@ from gpuboost.cli.scoring import feature_requests, label_kind, require_same_date
 from gpuboost.cli.source import Kind, Request, Roles, Source, with_column_name
 from gpuboost.cli.tasks import Task, check_settings, estimator_for, inferred_task, stated_task
 from gpuboost.data import Dataset
-from gpuboost.data.dataset import categorical_positions
+from gpuboost.data.arguments import categorical_positions
 from gpuboost.data.parquet_files import ParquetFiles
 from gpuboost.devices import backend_for
 from gpuboost.estimators.labels import class_numbers, find_classes
@@ -85,7 +85,7 @@ def _validation_roles(valid: Source, roles: Roles) -> Roles:
 
 def _validation_set(valid: Source, training: Dataset, columns: Columns, task: Task, params: Any) -> Dataset:
     xp, roles = training.backend.xp, _validation_roles(valid, columns.roles)
-    classes = find_classes(training.y, xp) if task.name == "classification" else None
+    classes = find_classes(training.y, training.backend) if task.name == "classification" else None
     requests = feature_requests(training.schema, training.schema.names or [])
     dataset, types = _binned(valid, requests, roles, label_kind(classes), params, reference=training)
     for name, kind in types.items():
@@ -93,7 +93,7 @@ def _validation_set(valid: Source, training: Dataset, columns: Columns, task: Ta
             require_same_dates(valid, columns.dates, name, kind)
     if classes is not None:
         with valid.blamed(roles):
-            class_numbers(dataset, dataset.y, classes, xp)
+            class_numbers(dataset.y, classes, xp, dataset.source_row)
     return dataset
 
 

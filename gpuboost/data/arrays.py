@@ -32,6 +32,10 @@ def as_array(value: Any, argument: str, backend: Backend) -> tuple[Array, Any]:
     return array, xp
 
 
+def on_host(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
 def moved(array: Array, source: Any, target: Any) -> Array:
     """An array of the module `source` as one of the module `target`."""
     if source is target:

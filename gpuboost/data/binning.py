@@ -6,6 +6,8 @@ import numpy as np
 
 from gpuboost.data.edges import mend_edges, sample_quantiles
 from gpuboost.data.reader import TRANSPOSE_CELLS, Reader
+from gpuboost.data.room import Room
+from gpuboost.data.shards import Shard
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, GROUP, UNSAMPLED_SLOTS, VACANT, Coding
@@ -14,9 +16,10 @@ from gpuboost_kernels.steps import Array
 
 
 def empty_bins(n_rows: int, n_features: int, backend: Backend, by_column: bool) -> Bins:
-    """Unless `by_column`, the column-major copy is left out."""
-    rows = backend.xp.zeros((n_rows, row_bytes(n_features)), np.uint8)
-    return Bins(rows, backend.xp.empty((n_features if by_column else 0, n_rows), np.uint8))
+    """Unless `by_column`, and there is room for it, the column-major copy is left out."""
+    room = Room(backend)
+    rows = room.rows(n_rows, row_bytes(n_features))
+    return Bins(rows, room.columns(rows, n_features * by_column))
 
 
 def level_edges(n_levels: int, max_bin: int) -> np.ndarray:
@@ -46,13 +49,15 @@ def apply_edges(reader: Reader, thresholds: np.ndarray, bins: Bins, features: sl
     )
 
 
-def learn_edges(reader: Reader, fixed: dict[int, np.ndarray], max_bin: int, bins: Bins) -> list[np.ndarray]:
+def learn_edges(
+    reader: Reader, shard: Shard, fixed: dict[int, np.ndarray], max_bin: int, bins: Bins
+) -> list[np.ndarray]:
     """Finds the edges of all but the `fixed` features, and fills the bins.
 
     The pass that bins the table also looks out for values that the sample missed. Only if there are
     some is there a second pass, over the features that got new edges.
     """
-    backend, quantiles = reader.backend, sample_quantiles(reader, max_bin)
+    backend, quantiles = reader.backend, sample_quantiles(reader, shard, max_bin)
     for feature, edges in fixed.items():
         quantiles.edges[feature], quantiles.in_doubt[feature] = edges, False
     thresholds = search_tables(quantiles.edges, reader.precision)
@@ -62,21 +67,23 @@ def learn_edges(reader: Reader, fixed: dict[int, np.ndarray], max_bin: int, bins
     tables = map(backend.to_device, (thresholds, quantiles.in_doubt.astype(np.int32), quantiles.values))
     unsampled = backend.xp.full((len(thresholds), UNSAMPLED_SLOTS), VACANT, np.int64)
     _bin(reader, Coding._make([*tables, unsampled]), bins)
-    if changed := mend_edges(quantiles, backend.to_host(unsampled), max_bin):
+    if changed := mend_edges(quantiles, np.hstack(shard.peers.gather(backend.to_host(unsampled))), max_bin):
         first, last = (feature - feature % FEATURE_ALIGNMENT for feature in (changed[0], changed[-1]))
         features = slice(first, min(last + FEATURE_ALIGNMENT, len(thresholds)))
         apply_edges(reader, search_tables(quantiles.edges, reader.precision), bins, features)
     return quantiles.edges
 
 
-def transposed(rows: Array, n_features: int, backend: Backend, workers: Workers) -> Array:
-    """The column-major copy of row-major codes."""
-    columns = backend.xp.empty((n_features, len(rows)), np.uint8)
+def transposed(rows: Array, n_features: int, room: Room, workers: Workers) -> Array:
+    """The column-major copy of row-major codes, if there is room for it."""
+    columns = room.columns(rows, n_features)
+    if not columns.size:
+        return columns
 
     def copy(piece: slice) -> None:
         columns[:, piece] = rows[piece, :n_features].T
 
-    step = max(64, TRANSPOSE_CELLS // n_features) if backend.xp is np else len(rows)
+    step = max(64, TRANSPOSE_CELLS // n_features) if room.backend.xp is np else len(rows)
     workers.map(copy, spans(0, len(rows), step), columns.size)
     return columns
 

@@ -1,27 +1,35 @@
 """A table that is binned once, for any number of fits."""
 
 import copy
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from gpuboost import devices
-from gpuboost.data.arrays import as_array, moved
+from gpuboost.data.arguments import (
+    MAX_BIN,
+    categorical_positions,
+    check_agreement,
+    checked_max_bin,
+    row_positions,
+)
 from gpuboost.data.binning import empty_bins, learn_edges, level_edges, transposed
 from gpuboost.data.blocks import encode, open_matching, wide_level_codes
 from gpuboost.data.levels import learn_levels
+from gpuboost.data.room import Room
 from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
+from gpuboost.data.shards import Shard
 from gpuboost.data.sparse_binning import take_rows, with_columns
 from gpuboost.data.sparse_edges import learn_sparse_edges
 from gpuboost.data.sparse_tables import SparseTable, refuse_categories
-from gpuboost.data.streams import open_reader
+from gpuboost.data.streams import open_reader, shard_of
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.layout import CODES, Bins
+from gpuboost_kernels.peers import ALONE
+from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.portable.routing import MAX_FEATURES
 from gpuboost_kernels.portable.sparse import SparseRows
 from gpuboost_kernels.steps import Array
@@ -29,7 +37,6 @@ from gpuboost_kernels.steps import Array
 if TYPE_CHECKING:
     from gpuboost.data.parquet_files import Paths
 
-MAX_BIN = CODES - 1
 ROW_ARRAYS = "y", "sample_weight", "base_margin", "qid", "event"
 
 
@@ -48,7 +55,7 @@ class Dataset:
         The most bins that a column's values get. Missing values have one more.
     reference : Dataset or Schema, optional
         Bins the table as that one was binned, as a validation set must be.
-    device, n_jobs
+    device, n_jobs, memory_limit
         As for the estimators. With a reference Dataset, "auto" is its device.
     """
 
@@ -58,6 +65,7 @@ class Dataset:
     qid: Array | None
     event: Array | None
     schema: Schema
+    shard: Shard
     rows: Array  # as in `Bins`, on the backend
     level_codes: Array  # int32 (len(schema.wide_categoricals), rows), on the backend
 
@@ -75,28 +83,30 @@ class Dataset:
         reference: "Dataset | Schema | None" = None,
         device: str = "auto",
         n_jobs: int | None = None,
+        memory_limit: int | None = None,
     ) -> None:
-        max_bin, schema = _checked_max_bin(max_bin), _schema_of(reference)
+        max_bin, schema = checked_max_bin(max_bin), _schema_of(reference)
         if isinstance(reference, Dataset) and device == "auto":
             device = reference.backend.name
-        self.backend: Backend = devices.backend_for(device, n_jobs)
+        self.backend: Backend = devices.backend_for(device, n_jobs, memory_limit).among(shard_of(X).peers)
+        self.room = Room(self.backend)
         self._n_jobs = getattr(self.backend, "threads", n_jobs)
         self._columns: Array | None = None
         with self.backend.active(), Workers(self._n_jobs) as workers:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
+            self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
-                array = row_array(value, name, len(table), self.backend)
+                array = row_array(value, name, len(table), self.backend, self.source.number_of)
                 setattr(self, name, None if array is None else array.copy())  # the caller may reuse theirs
-            self.source_length = len(table)
-            self._source_rows = weighted_rows(self.sample_weight, self.backend)
+            self._source_rows = weighted_rows(self.sample_weight, self.source)
             if self._source_rows is not None:
                 table = table.select(self._source_rows)
-                self._select_row_arrays(self._source_rows)
+                self._select(self._source_rows)
             categorical = categorical_positions(categorical_features, table.names, table.n_features)
             if schema is None:
                 self._learn(table, categorical, max_bin, workers)
             else:
-                _check_agreement(schema, categorical, max_bin)
+                check_agreement(schema, categorical, max_bin)
                 self.schema = schema
                 self.rows, self.level_codes = encode(table, schema, self.backend, workers)
 
@@ -116,6 +126,7 @@ class Dataset:
         reference: "Dataset | Schema | None" = None,
         device: str = "auto",
         n_jobs: int | None = None,
+        memory_limit: int | None = None,
         verbose: bool | str = "auto",
     ) -> Self:
         """Bins a Parquet file, a folder or a list of files, without ever holding the table in memory.
@@ -142,10 +153,11 @@ class Dataset:
                 reference=reference,
                 device=device,
                 n_jobs=n_jobs,
+                memory_limit=memory_limit,
             )
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.shard.count
 
     def __repr__(self) -> str:
         return f"Dataset({len(self)} rows, {self.schema.n_features} features, on {self.backend.name})"
@@ -167,8 +179,17 @@ class Dataset:
                 self._columns = with_columns(self.rows, self.backend)
         elif self._columns is None:
             with self.backend.active(), Workers(self._n_jobs) as workers:
-                self._columns = transposed(self.rows, self.schema.n_features, self.backend, workers)
+                self._columns = transposed(self.rows, self.schema.n_features, self.room, workers)
         return Bins(self.rows, self._columns)
+
+    def make_room(self, room: Room) -> None:
+        """Gives up what does not fit in it. Sparse codes always stay where they are."""
+        self.room = room
+        if not isinstance(self.rows, SparseRows):
+            self.rows, columns = room.vacated(
+                Bins(self.rows, self.rows[:0] if self._columns is None else self._columns)
+            )
+            self._columns = columns if len(columns) else None
 
     def release(self, rows_too: bool) -> None:
         """Frees the column-major copy until it is next needed; with `rows_too`, all codes for good."""
@@ -178,24 +199,49 @@ class Dataset:
 
     def source_row(self, row: int) -> int:
         """The number that a row had in X."""
-        return int(row if self._source_rows is None else self._source_rows[row])
+        return self.source.number_of(row if self._source_rows is None else self._source_rows[row])
 
     def kept(self, values: np.ndarray) -> np.ndarray:
-        """Of `source_length` values, one for each row of X, those of the rows that are here."""
+        """Of values for each row of X, those of the rows that are here."""
         return values if self._source_rows is None else values[self._source_rows]
 
     def subset(self, rows: Any) -> Self:
         """Some rows, by position, slice or boolean mask, in that order and with the same schema."""
-        picked, subset = _positions(rows, len(self), self.backend), copy.copy(self)
+        return self.take(row_positions(rows, len(self), self.backend))
+
+    def take(self, picked: np.ndarray) -> Self:
+        subset = copy.copy(self)
         with self.backend.active():
             index = self.backend.to_device(picked)
-            subset.rows, subset._columns = take_rows(self.rows, index, self.backend), None
+            subset.rows, subset._columns = self._codes_of(index), None
             subset.level_codes = self.level_codes.take(index, axis=1)
-            subset._select_row_arrays(picked)
+            subset._select(picked)
         subset._source_rows = picked if self._source_rows is None else self._source_rows[picked]
         return subset
 
-    def _select_row_arrays(self, rows: np.ndarray) -> None:
+    def labels_of_all_peers(self) -> Self:
+        """The labels and the like of every peer's rows, as if they were all here."""
+        whole, shard = copy.copy(self), self.shard
+        whole.release(rows_too=True)
+        for name in ROW_ARRAYS:
+            if (array := getattr(self, name)) is not None:
+                setattr(whole, name, shard.joined(array))
+        whole._source_rows = shard.joined(self.kept(self.source.numbers()))
+        whole.shard, whole.source = Shard.whole(shard.total), Shard.whole(self.source.total)
+        whole.backend = self.backend.among(ALONE)
+        return whole
+
+    def _codes_of(self, rows: Array) -> Array:
+        if isinstance(self.rows, SparseRows):
+            return take_rows(self.rows, rows, self.backend)
+        codes = self.room.rows(len(rows), self.rows.shape[1])
+        self.backend.run(
+            self.backend.map(_copy_row, len(rows), self.rows.view(np.uint64), rows, codes.view(np.uint64))
+        )
+        return codes
+
+    def _select(self, rows: np.ndarray) -> None:
+        self.shard = self.shard.select(rows)
         for name in ROW_ARRAYS:
             if (array := getattr(self, name)) is not None:
                 setattr(self, name, array[rows])
@@ -211,68 +257,24 @@ class Dataset:
             return
         typed = {feature for feature, column in table.columns.items() if column.is_categorical}
         features = sorted(categorical | typed)
-        learned = workers.map(lambda f: learn_levels(table, f), features, table.host_cells(len(features)))
-        levels = {feature: own for feature, (own, _) in zip(features, learned, strict=True)}
-        codes = {feature: own for feature, (_, own) in zip(features, learned, strict=True)}
-        del learned
+        levels, codes = learn_levels(table, features, self.shard.peers, workers)
         # Level codes take the place of the column-major copy until they are no longer needed.
         bins = empty_bins(len(table), table.n_features, self.backend, by_column=not features)
         with open_reader(table, codes, self.backend, workers) as reader:
             fixed = {feature: level_edges(len(own), max_bin) for feature, own in levels.items()}
-            edges = learn_edges(reader, fixed, max_bin, bins)
+            edges = learn_edges(reader, self.shard, fixed, max_bin, bins)
         edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]
         self.schema = Schema(table.names, max_bin, edges, [*map(levels.get, range(table.n_features))])
         self.rows, self._columns = bins.rows, None if features else bins.columns
         self.level_codes = wide_level_codes(table, codes, self.schema, self.backend)
 
 
-def categorical_positions(chosen: Any, names: list[str] | None, n_features: int) -> set[int]:
-    """The columns that a `categorical_features` parameter adds: by name, by position or as a mask."""
-    if isinstance(chosen, str) and chosen == "auto":
-        return set()
-    if isinstance(chosen, str) or not np.iterable(chosen):
-        raise ValueError(
-            f"categorical_features must be 'auto' or a list of names or positions, not {chosen!r}"
-        )
-    items, places = list(chosen), {name: place for place, name in enumerate(names or ())}
-    if len(items) == n_features and all(isinstance(item, bool | np.bool_) for item in items):
-        return set(np.flatnonzero(items).tolist())
-    for item in items:
-        if not (item in places if isinstance(item, str) else _is_integer(item) and 0 <= item < n_features):
-            known = "X has no column names" if names is None else "X has no such column"
-            reason = known if isinstance(item, str) else f"positions run from 0 to {n_features - 1}"
-            raise ValueError(f"categorical_features has {item!r}, but {reason}")
-    return {places[item] if isinstance(item, str) else operator.index(item) for item in items}
-
-
-def _is_integer(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
-
-def _checked_max_bin(max_bin: Any) -> int:
-    if not (_is_integer(max_bin) and 2 <= max_bin <= MAX_BIN):
-        raise ValueError(f"max_bin must be an integer from 2 to {MAX_BIN}, not {max_bin!r}")
-    return int(max_bin)
+def _copy_row(row: int, source: Array, rows: Array, target: Array) -> None:
+    for word in range(target.shape[1]):
+        target[row, word] = source[rows[row], word]
 
 
 def _schema_of(reference: Any) -> Schema | None:
     if reference is not None and not isinstance(reference, Dataset | Schema):
         raise TypeError(f"reference must be a Dataset or a Schema, not {type(reference).__name__}")
     return reference.schema if isinstance(reference, Dataset) else reference
-
-
-def _check_agreement(schema: Schema, categorical: set[int], max_bin: int) -> None:
-    if max_bin not in (MAX_BIN, schema.max_bin):
-        raise ValueError(f"max_bin is {max_bin}, but the reference was binned with {schema.max_bin}")
-    if numeric := sorted(feature for feature in categorical if not schema.is_categorical[feature]):
-        raise ValueError(f"categorical_features has column {numeric[0]}, which is numeric in the reference")
-
-
-def _positions(rows: Any, n_rows: int, backend: Backend) -> np.ndarray:
-    index = rows if isinstance(rows, slice) else moved(*as_array(rows, "rows", backend), np)
-    if not isinstance(index, slice) and (index.ndim != 1 or (index.size and index.dtype.kind not in "biu")):
-        raise ValueError("rows must be a slice, a boolean mask or a 1-D array of positions")
-    picked = np.arange(n_rows)[index if isinstance(index, slice) or index.size else slice(0)]
-    if not len(picked):
-        raise ValueError("rows selects nothing, and a Dataset needs at least one row")
-    return picked

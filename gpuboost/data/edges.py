@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuboost.data.columns import Rows
 from gpuboost.data.reader import Reader
+from gpuboost.data.shards import Shard
 from gpuboost.data.workers import CELLS_PER_THREAD, spans
 from gpuboost_kernels.portable.binning import BIN_COUNT, IS_EXHAUSTIVE, VACANT, Cuts, find_cuts
 from gpuboost_kernels.portable.hashing import EDGE_SAMPLE, draw_key, mix
@@ -38,12 +39,13 @@ def sample_rows(n_rows: int, count: int = SAMPLE_ROWS) -> Rows:
     return (starts[:-1] + draws % np.diff(starts)).astype(np.int64)
 
 
-def sample_quantiles(reader: Reader, max_bin: int) -> Quantiles:
-    backend, n_rows, n_features = reader.backend, len(reader.table), reader.table.n_features
+def sample_quantiles(reader: Reader, shard: Shard, max_bin: int) -> Quantiles:
+    backend, n_rows, n_features = reader.backend, shard.total, reader.table.n_features
     bounds = backend.xp.zeros((n_features, 2, CODES), reader.precision)
     sizes = backend.xp.zeros((n_features, 3), np.int64)
-    for features, samples in reader.columns(sample_rows(n_rows, SAMPLE_ROWS), min(n_rows, SAMPLE_ROWS)):
-        samples = _sorted(samples, reader)
+    rows = sample_rows(n_rows, SAMPLE_ROWS)
+    for features, own in reader.columns(shard.own(rows)):
+        samples = _sorted(backend.to_device(shard.joined(own, rows, axis=1)), reader)
         cuts = Cuts(bounds[features], sizes[features])
         backend.run(backend.team(find_cuts, len(samples), samples, max_bin, cuts))
     bounds, sizes = backend.to_host(bounds), backend.to_host(sizes)

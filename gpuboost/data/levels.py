@@ -1,14 +1,17 @@
 """Categories: their levels in order of frequency, and each row's level code (0 if missing, or 1, 2, ...)."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.data.arrays import moved
 from gpuboost.data.tables import Table, blaming
 from gpuboost.data.values import Level
-from gpuboost.data.workers import spans
+from gpuboost.data.workers import Workers, spans
+from gpuboost_kernels.peers import Peers
 from gpuboost_kernels.steps import Array
 
 PIECE_ROWS = 1 << 19
@@ -16,26 +19,56 @@ PIECE_ROWS = 1 << 19
 Piece = tuple[slice, Array, list[Level | None]]  # rows, their places in a list of values, and that list
 
 
-def learn_levels(table: Table, feature: int) -> tuple[list[Level], Array]:
-    """The levels, most frequent first and ties by value (numbers before strings), and the level codes."""
+class Census(NamedTuple):
+    """A column's values, numbered as they arrive until their frequencies are known."""
+
+    counts: dict[Level | None, int]  # in order of arrival
+    pieces: list[tuple[slice, Array]]  # rows, and their values' places in that order
+
+
+def learn_levels(
+    table: Table, features: list[int], peers: Peers, workers: Workers
+) -> tuple[dict[int, list[Level]], dict[int, Array]]:
+    """By feature: the levels, and the level codes."""
+    cells = table.host_cells(len(features))
+    censuses = dict(zip(features, workers.map(partial(_census, table), features, cells), strict=True))
+    counts = peers.gather({feature: census.counts for feature, census in censuses.items()})
+    levels = {feature: _by_frequency([own[feature] for own in counts]) for feature in features}
+    codes = workers.map(
+        lambda feature: _codes(table, censuses.pop(feature), levels[feature]), features, cells
+    )
+    return levels, dict(zip(features, codes, strict=True))
+
+
+def _census(table: Table, feature: int) -> Census:
     xp, pieces, counts = table.xp, [], np.zeros(1, np.int64)
-    arrivals: dict[Any, int] = {None: 0}  # numbers the values until their frequencies are known
+    arrivals: dict[Level | None, int] = {None: 0}
     for rows, places, values in _pieces(table, feature):
         numbers = [arrivals.setdefault(value, len(arrivals)) for value in values]
         counts = np.pad(counts, (0, len(arrivals) - len(counts)))
         np.add.at(counts, numbers, moved(xp.bincount(places, minlength=len(values)), xp, np))
         pieces.append((rows, _renumbered(xp, places, numbers, len(arrivals))))
-    levels = sorted(value for value in arrivals if not isinstance(value, str | None))
-    levels += sorted(value for value in arrivals if isinstance(value, str))
-    levels.sort(key=dict(zip(arrivals, counts.tolist(), strict=True)).__getitem__, reverse=True)
-    numbering = number_levels(levels)
-    lookup = xp.asarray(
-        np.array([numbering.get(value, 0) for value in arrivals], np.min_scalar_type(len(levels)))
-    )
-    codes = xp.empty(len(table), lookup.dtype)
-    for rows, places in pieces:
+    return Census(dict(zip(arrivals, counts.tolist(), strict=True)), pieces)
+
+
+def _by_frequency(parts: list[dict[Any, int]]) -> list[Level]:
+    """The most frequent first, and ties by value: numbers before strings."""
+    counts: Counter[Any] = Counter()
+    for part in parts:
+        counts.update(part)
+    levels = sorted(value for value in counts if not isinstance(value, str | None))
+    levels += sorted(value for value in counts if isinstance(value, str))
+    return sorted(levels, key=counts.__getitem__, reverse=True)
+
+
+def _codes(table: Table, census: Census, levels: list[Level]) -> Array:
+    numbering: dict[Any, int] = number_levels(levels)
+    numbers = [numbering.get(value, 0) for value in census.counts]
+    lookup = table.xp.asarray(np.array(numbers, np.min_scalar_type(len(levels))))
+    codes = table.xp.empty(len(table), lookup.dtype)
+    for rows, places in census.pieces:
         codes[rows] = lookup.take(places)
-    return levels, codes
+    return codes
 
 
 def match_levels(table: Table, feature: int, numbering: Mapping[Any, int]) -> Array:

@@ -11,8 +11,9 @@ from gpuboost.data.arrow_columns import arrow_column
 from gpuboost.data.columns import Column
 from gpuboost.data.parquet_files import ParquetFiles, require_distinct
 from gpuboost.data.progress import progress_bar
+from gpuboost.data.shards import Shard
 from gpuboost.data.streams import Stream
-from gpuboost.data.tables import blaming
+from gpuboost.data.tables import Table, blaming
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -52,12 +53,13 @@ def opened(
                 yield part
                 bar.update(min(len(part) * len(names), cells - bar.n))
 
-        def scan(wanted: Sequence[int]) -> Iterator[tuple[int, list[Column]]]:
+        def scan(wanted: Sequence[int]) -> Iterator[Table]:
             if not wanted:
-                yield files.n_rows, []
+                yield Table(features, len(features), range(files.n_rows))
                 return
             for part in counted([features[feature] for feature in wanted]):
-                yield len(part), [*map(arrow_column, part.columns)]
+                columns = dict(zip(wanted, map(arrow_column, part.columns), strict=True))
+                yield Table(features, len(features), range(len(part)), columns=columns)
 
         def whole(names: str | Sequence[str]) -> np.ndarray:
             if not isinstance(names, str):
@@ -65,7 +67,11 @@ def opened(
             return np.concatenate([_values(chunk) for part in counted([names]) for chunk in part[0].chunks])
 
         arrays = {role: whole(names) for role, names in roles.items() if names is not None}
-        yield Stream(features, len(features), range(files.n_rows), columns=types, scan=scan), arrays
+        shard = Shard.whole(files.n_rows)
+        yield (
+            Stream(features, len(features), range(shard.count), columns=types, scan=scan, shard=shard),
+            arrays,
+        )
         bar.update(cells - bar.n)
 
 

@@ -25,10 +25,15 @@ class Reader:
     """`level_codes`, by feature, stand in for the categorical columns."""
 
     def __init__(
-        self, table: Table, level_codes: dict[int, Array], backend: Backend, workers: Workers
+        self,
+        table: Table,
+        level_codes: dict[int, Array],
+        backend: Backend,
+        workers: Workers,
+        precision: np.dtype | None = None,
     ) -> None:
         self.table, self.backend, self.workers = table, backend, workers
-        self.precision = table.precision(without=level_codes)
+        self.precision = table.precision(without=level_codes) if precision is None else precision
         self._level_codes = level_codes
         self._capacity = min(TILE_BYTES // self.precision.itemsize, len(table) * table.n_features)
         self._uploader: Uploader | None = None
@@ -56,8 +61,9 @@ class Reader:
                 down, across = (count, 1) if table.is_row_major else (1, height)
                 yield Tile(values, down, across, height, count, rows.start, columns.start)
 
-    def columns(self, rows: Rows, height: int) -> Iterator[tuple[slice, Array]]:
-        """Blocks of features, and a (features, height) array of those rows that may be overwritten."""
+    def columns(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        """Blocks of features, and a (features, rows) array that may be overwritten."""
+        height = len(self.table.select(rows))
         for features in spans(0, self.table.n_features, max(1, self._capacity // height)):
             if self.backend.xp is not np and self.table.is_row_major:  # a GPU transposes faster
                 values = self._stage(rows, height, features, row_major=True)

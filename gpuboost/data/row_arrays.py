@@ -1,19 +1,25 @@
 """Checks the arguments that have a value for each row: labels, weights, offsets, query ids and events."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpuboost.data.arrays import as_array, moved
+from gpuboost.data.arrays import as_array, moved, on_host
+from gpuboost.data.shards import Shard
 from gpuboost.data.values import is_missing
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
+
+Numbering = Callable[[int], int]  # gives a row the number that the user knows it by
 
 MATRICES = "y", "base_margin"
 NUMERIC = "sample_weight", "base_margin"
 
 
-def row_array(value: Any, argument: str, n_rows: int, backend: Backend) -> Array | None:
+def row_array(
+    value: Any, argument: str, n_rows: int, backend: Backend, number_of: Numbering = int
+) -> Array | None:
     """The value as an array of its own type. A device array stays there, unless the backend is the CPU."""
     if value is None:
         return None
@@ -30,32 +36,34 @@ def row_array(value: Any, argument: str, n_rows: int, backend: Backend) -> Array
             f"X and {argument} have inconsistent numbers of samples: {n_rows} and {len(array)} rows"
         )
     if array.dtype.kind in "OT":
-        _refuse(_unusable_objects(array), array, argument, "must not contain NaN, None or infinity")
+        _refuse(
+            _unusable_objects(array), array, number_of, argument, "must not contain NaN, None or infinity"
+        )
     if argument in NUMERIC and array.dtype.kind not in "biuf":
-        array = _as_numbers(array, argument)
+        array = _as_numbers(array, number_of, argument)
     if array.dtype.kind in "fmM":
-        _refuse(~xp.isfinite(array), array, argument, "must not contain NaN, None or infinity")
+        _refuse(~xp.isfinite(array), array, number_of, argument, "must not contain NaN, None or infinity")
     return array
 
 
-def weighted_rows(weights: Array | None, backend: Backend) -> np.ndarray | None:
+def weighted_rows(weights: Array | None, shard: Shard) -> np.ndarray | None:
     """The rows of positive weight, or None if that is all of them."""
-    if weights is None or weights.min() > 0:
+    if weights is None or shard.limits(weights)[0] > 0:
         return None
     # On the host, because CuPy takes a denormal float32 for 0.
-    values = weights if isinstance(weights, np.ndarray) else backend.to_host(weights)
-    _refuse(values < 0, values, "sample_weight", "must not be negative")
+    values = on_host(weights)
+    _refuse(values < 0, values, shard.number_of, "sample_weight", "must not be negative")
     rows = np.flatnonzero(values > 0)
-    if not len(rows):
+    if not shard.peers.total(len(rows)):
         raise ValueError("sample_weight is zero in every row, from row 0 on: some weight must be positive")
     return rows
 
 
-def _refuse(faults: Array, array: Array, argument: str, rule: str) -> None:
+def _refuse(faults: Array, array: Array, number_of: Numbering, argument: str, rule: str) -> None:
     if faults.any():
         cell = np.unravel_index(int(faults.argmax()), array.shape)
         value = array[cell] if isinstance(array, np.ndarray) else array[cell].item()
-        raise ValueError(f"{argument} {rule}, but row {cell[0]} has {value}")
+        raise ValueError(f"{argument} {rule}, but row {number_of(int(cell[0]))} has {value}")
 
 
 def _unusable_objects(array: np.ndarray) -> np.ndarray:
@@ -65,8 +73,8 @@ def _unusable_objects(array: np.ndarray) -> np.ndarray:
     return np.array([is_missing(item) or item in (np.inf, -np.inf) for item in items]).reshape(array.shape)
 
 
-def _as_numbers(array: np.ndarray, argument: str) -> np.ndarray:
+def _as_numbers(array: np.ndarray, number_of: Numbering, argument: str) -> np.ndarray:
     numbers = [hasattr(item, "__float__") and not isinstance(item, str | bytes) for item in array.flat]
-    faults = ~np.reshape(numbers, array.shape) | (array.dtype.kind != "O")
-    _refuse(faults, array, argument, "must hold numbers")
+    faults = ~np.array(numbers, bool).reshape(array.shape) | (array.dtype.kind != "O")
+    _refuse(faults, array, number_of, argument, "must hold numbers")
     return array.astype(np.float64)

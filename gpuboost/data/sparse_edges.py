@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuboost.data import edges
 from gpuboost.data.reader import TILE_BYTES, Reader
+from gpuboost.data.shards import Shard
 from gpuboost.data.tables import Table
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.backend import Backend
@@ -28,8 +29,9 @@ def learn_sparse_edges(matrix: Any, max_bin: int, backend: Backend, workers: Wor
     for part in spans(0, len(varied), max(1, TILE_BYTES // (sample.shape[0] * sample.dtype.itemsize))):
         block = sample[:, varied[part]].toarray()
         with Reader(Table(None, block.shape[1], range(len(block)), block), {}, backend, workers) as reader:
-            for feature, own in zip(varied[part], edges.sample_quantiles(reader, max_bin).edges, strict=True):
-                found[feature] = own
+            quantiles = edges.sample_quantiles(reader, Shard.whole(len(block)), max_bin)
+        for feature, own in zip(varied[part], quantiles.edges, strict=True):
+            found[feature] = own
     return found
 
 

@@ -15,6 +15,7 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 SMALL_FRAME_CELLS = 1 << 20  # up to here, copying a numeric frame costs less than visiting its columns
+SHORT_FRAME_ROWS = 4096  # and so it does with so few rows, however many columns there are
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _from_pandas(frame: Any, wanted: list[str] | None) -> Table:
     if (positions := _positions(names, wanted)) is not None:
         columns = [frame.iloc[:, position] for position in positions]  # picking all at once would copy them
         return _from_columns(wanted, len(frame), columns, pandas_column)
-    if frame.size <= SMALL_FRAME_CELLS:
+    if frame.size <= SMALL_FRAME_CELLS or len(frame) <= SHORT_FRAME_ROWS:
         dtypes = set(frame.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and _is_exact_as_float(dtype) for dtype in dtypes):
             precision = np.result_type(FLOAT32, *map(precision_for, dtypes))

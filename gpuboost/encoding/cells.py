@@ -72,16 +72,17 @@ class Cells:
     def found_in(
         cls, backend: Backend, schema: Schema, block: Block, columns: tuple[int, ...]
     ) -> tuple[Self, np.ndarray]:
-        """The cells of these rows, and how many rows each has."""
+        """The cells of these rows and the peers', and how many rows each has."""
         xp, count, sides = backend.xp, len(block.rows), sides_of(schema, columns)
-        if (space := sides[0].size * sides[1].size) <= max(DENSE_KEYS, count):
+        if (space := sides[0].size * sides[1].size) <= max(DENSE_KEYS, min(backend.peers.gather(count))):
             table = xp.zeros(space, np.int64)
             backend.run(backend.scatter(_count_key, count, table, block, sides))
             keys = np.flatnonzero(counts := backend.to_host(table))
             return cls(columns, sides[1].size, keys), counts[keys]
         keys = xp.empty(count, np.int64)
         backend.run(backend.map(_write_key, count, block, sides, keys))
-        keys, counts = map(backend.to_host, xp.unique(keys, return_counts=True))
+        found = backend.peers.gather([*map(backend.to_host, xp.unique(keys, return_counts=True))])
+        keys, counts = found[0] if len(found) == 1 else _merged(*np.hstack(found))
         return cls(columns, sides[1].size, keys), counts
 
     def of_rows(self, backend: Backend, schema: Schema, block: Block) -> Array:
@@ -99,6 +100,11 @@ class Cells:
     @cached_property
     def _starts(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(np.bincount(self.keys >> self._shift))]).astype(np.int32)
+
+
+def _merged(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct, places = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(places, counts).astype(np.int64)
 
 
 def _count_key(row: int, seen: Array, block: Block, sides: tuple[Side, Side]) -> None:

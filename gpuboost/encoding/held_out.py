@@ -16,9 +16,12 @@ class HeldOut:
     """The sums of `values` by cell and half, and the prior under which they predict best.
 
     `gain` is the fall in squared error that it brings, as a share of the residuals' original variance.
+    All the peers together have that many `rows`.
     """
 
-    def __init__(self, backend: Backend, values: Array, buckets: Array, cells: Array, size: int) -> None:
+    def __init__(
+        self, backend: Backend, values: Array, buckets: Array, cells: Array, size: int, rows: int
+    ) -> None:
         xp, count = backend.xp, len(cells)
         self._backend, self._args = backend, (xp.zeros((size, 2, 2), np.int64), values, buckets, cells)
         limbs, priors = (
@@ -29,7 +32,7 @@ class HeldOut:
             backend.scatter(_add_to_half, count, self._args[0].reshape(-1), values, buckets, cells),
             backend.sum(_gain, count, limbs, *self._args, priors),
         )
-        gains = [exact_sum.total(lane) / count for lane in backend.to_host(limbs).tolist()]
+        gains = [exact_sum.total(lane) / rows for lane in backend.to_host(limbs).tolist()]
         self.gain, self.prior = max(zip(gains, PRIORS, strict=True))
 
     def take_out(self) -> None:

@@ -29,7 +29,7 @@ def learn_encoding(
 ) -> tuple[Encoding, Bins]:
     """The encoding, and the training rows' codes under it. The examples' scores are at the start."""
     backend, dataset, schema = examples.backend, examples.dataset, examples.dataset.schema
-    groups = [(column,) for column in encoded_columns(schema, examples.count, mode, allow_sets)]
+    groups = [(column,) for column in encoded_columns(schema, dataset.shard.total, mode, allow_sets)]
     if not groups:
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
     buckets = buckets_of(examples, seed)
@@ -73,9 +73,11 @@ def _features(
 ) -> Iterator[tuple[Derived, Statistics | None]]:
     """A target statistic for each lane, and then the count."""
     backend, residuals = rows.backend, rows.residuals
-    sampled = backend.to_host(rows.cells[sample_rows(len(rows.cells))])
+    sampled = rows.shard.sample(rows.cells, sample_rows(rows.shard.total))
     for lane in range(residuals.lanes):
-        prior = HeldOut(backend, residuals.values[lane], rows.buckets, rows.cells, rows.size).prior
+        prior = HeldOut(
+            backend, residuals.values[lane], rows.buckets, rows.cells, rows.size, rows.shard.total
+        ).prior
         statistics = rows.statistics(lane, prior)
         values = backend.to_host(statistics.by_cell).astype(np.float64) * residuals.units[lane]
         kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None

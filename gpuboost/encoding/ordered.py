@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.encoding.residuals import MASS, RESIDUAL
-from gpuboost.losses.examples import Examples
+from gpuboost.losses.examples import Examples, number_of
 from gpuboost.losses.queries import Queries
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import draw_key, uniform
@@ -28,12 +28,14 @@ class Statistics(NamedTuple):
 
 def buckets_of(examples: Examples, seed: int) -> Array:
     """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels."""
-    backend, queries = examples.backend, np.empty(0, np.int64)
+    backend, numbers = examples.backend, examples.numbers
     if examples.dataset.qid is not None:
-        grouped, queries = Queries(examples), np.empty(examples.count, np.int64)
+        grouped = Queries(examples.of_all_peers()[0])
+        queries = np.empty(len(grouped.order), np.uint32)
         queries[grouped.order] = grouped.owners
+        numbers = backend.to_device(queries[examples.dataset.shard.numbers()])
     buckets = backend.xp.empty(examples.count, np.uint8)
-    backend.run(backend.map(_draw_bucket, examples.count, backend.to_device(queries), seed, buckets))
+    backend.run(backend.map(_draw_bucket, examples.count, numbers, seed, buckets))
     return buckets
 
 
@@ -68,9 +70,9 @@ def shrunk(residual: Scalar, mass: Scalar, prior: Scalar) -> Scalar:
     return F(residual) / (F(mass) + prior * ONE)
 
 
-def _draw_bucket(row: int, queries: Array, seed: int, buckets: Array) -> None:
+def _draw_bucket(row: int, numbers: Array, seed: int, buckets: Array) -> None:
     """Early buckets are smaller, so that few rows see next to nothing."""
-    draw = uniform(draw_key(seed, 0, ORDER), queries[row] if len(queries) else row)
+    draw = uniform(draw_key(seed, 0, ORDER), number_of(numbers, row))
     buckets[row] = min(np.int32(F(BUCKETS) * sqrt(draw)), BUCKETS - 1)
 
 

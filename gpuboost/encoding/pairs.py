@@ -78,10 +78,10 @@ class _Sample:
 
     def __init__(self, examples: Examples, loss: Loss, buckets: Array, most: int) -> None:
         backend, dataset = examples.backend, examples.dataset
-        rows = backend.to_device(np.r_[sample_rows(examples.count, most)])
-        self.count, self._backend, self._schema = len(rows), backend, dataset.schema
+        rows = backend.to_device(np.r_[dataset.shard.own(sample_rows(dataset.shard.total, most))])
+        self.count, self._backend, self._schema = min(dataset.shard.total, most), backend, dataset.schema
         self._block, self._rows = Block(dataset.rows, dataset.level_codes), rows
-        self._buckets, self._cells = buckets.take(rows), backend.xp.empty(self.count, np.int32)
+        self._buckets, self._cells = buckets.take(rows), backend.xp.empty(len(rows), np.int32)
         self._lanes = Residuals(examples, loss, most_outputs=MOST_LANES).values.take(rows, axis=2)
 
     def gain(self, columns: Columns) -> float:
@@ -95,8 +95,10 @@ class _Sample:
         backend, keys = self._backend, _keys(self._schema, columns)
         size, sides = min(keys, 2 * self.count), sides_of(self._schema, columns)
         args = self._block, self._rows, sides, size, keys > size, self._cells
-        backend.run(backend.map(_hash_key, self.count, *args))
-        return [HeldOut(backend, values, self._buckets, self._cells, size) for values in self._lanes]
+        backend.run(backend.map(_hash_key, len(self._rows), *args))
+        return [
+            HeldOut(backend, values, self._buckets, self._cells, size, self.count) for values in self._lanes
+        ]
 
 
 def _hash_key(

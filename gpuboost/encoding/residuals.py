@@ -11,7 +11,6 @@ import numpy as np
 from gpuboost.data.edges import sample_rows
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import LARGEST_TARGET, Examples, Rows, weight_of
-from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import mix, uniform
 from gpuboost_kernels.portable.maths import F, clip, larger
 from gpuboost_kernels.steps import Array, Function, Scalar
@@ -37,9 +36,10 @@ class Standard(NamedTuple):
     mass: float
 
 
-def _sample_of(backend: Backend, values: Array) -> np.ndarray:
+def _sample_of(examples: Examples, values: Array) -> np.ndarray:
     """Sorted float64 values of the rows that bin edges come from too."""
-    return np.sort(backend.to_host(values[sample_rows(len(values))]).astype(np.float64))
+    shard = examples.dataset.shard
+    return np.sort(shard.sample(values, sample_rows(shard.total)).astype(np.float64))
 
 
 class Residuals:
@@ -69,7 +69,7 @@ class Residuals:
 
 
 def _measured(examples: Examples, values: Array) -> Standard:
-    standard = Standard(*_fences(_sample_of(examples.backend, values[RESIDUAL])), 0.0, 1.0, 1.0)
+    standard = Standard(*_fences(_sample_of(examples, values[RESIDUAL])), 0.0, 1.0, 1.0)
     residual, mass = examples.sums(_moment, 2, values, _single(standard)).tolist()
     if not (mass > 0 and math.isfinite(residual + mass)):
         return Standard(0.0, 0.0, 0.0, 1.0, 1.0)
@@ -95,8 +95,8 @@ def _near_the_targets(examples: Examples) -> Examples:
     backend, rows = examples.backend, examples.rows
     if examples.dataset.base_margin is not None:
         return examples
-    start, samples = backend.to_host(rows.scores[:, 0]), (_sample_of(backend, own) for own in rows.targets)
-    farthest = np.abs(start).max()
+    farthest = np.abs(examples.dataset.shard.sample(rows.scores.T, slice(0, 1))).max()
+    samples = (_sample_of(examples, own) for own in rows.targets)
     if farthest <= FAR or any(farthest <= FAR * abs(sample[len(sample) // 2]) for sample in samples):
         return examples
     moved = copy.copy(examples)

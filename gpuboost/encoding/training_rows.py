@@ -18,8 +18,9 @@ class TrainingRows:
 
     def __init__(self, examples: Examples, residuals: Residuals, buckets: Array, features: int) -> None:
         self.backend, self.residuals, self.buckets = examples.backend, residuals, buckets
+        self.shard = examples.dataset.shard
         self._dataset, self._features = examples.dataset, features
-        self._rows = widened(self.backend, self._dataset.rows, features)
+        self._rows = widened(self.backend, self._dataset.rows, features, len(examples.rows.scores))
 
     def visit(self, grouping: Cells) -> None:
         dataset = self._dataset
@@ -41,4 +42,4 @@ class TrainingRows:
 
     def bins(self) -> Bins:
         with Workers(getattr(self.backend, "threads", 1)) as workers:
-            return Bins(self._rows, transposed(self._rows, self._features, self.backend, workers))
+            return Bins(self._rows, transposed(self._rows, self._features, self._dataset.room, workers))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuboost.data.room import Room
 from gpuboost.encoding.derived import Derived
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import CODES, row_bytes
@@ -9,9 +10,9 @@ from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array
 
 
-def widened(backend: Backend, rows: Array, features: int) -> Array:
+def widened(backend: Backend, rows: Array, features: int, outputs: int = 1) -> Array:
     """A copy of row-major codes, with room for that many features."""
-    wider = backend.xp.zeros((len(rows), row_bytes(features)), np.uint8)
+    wider = Room(backend, outputs).rows(len(rows), row_bytes(features))
     wider[:, : rows.shape[1]] = rows
     return wider
 

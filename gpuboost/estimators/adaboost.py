@@ -15,14 +15,15 @@ from gpuboost.boosting.holdout import Choices
 from gpuboost.boosting.method import Method, Setup
 from gpuboost.boosting.training import Labelled, Outcome
 from gpuboost.data import Dataset
+from gpuboost.data.arrays import on_host
 from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators import defaults
 from gpuboost.estimators.base import Encoder, Estimator, Stoppable, estimator
 from gpuboost.estimators.classifier import Classification
 from gpuboost.estimators.inputs import warn_of_column
+from gpuboost.estimators.labels import class_numbers
 from gpuboost.estimators.regressor import numeric_targets
 from gpuboost.losses.base import Loss
-from gpuboost.losses.examples import on_host
 from gpuboost.losses.votes import BinaryVote, ClassVotes, MedianVote
 from gpuboost.model.batches import Work
 from gpuboost.model.median import median_predictor, weighted_medians
@@ -122,10 +123,7 @@ class AdaBoostClassifier(Classification, Reweighted, Stoppable):
 
     def _class_numbers(self, y: Any, rows: int) -> np.ndarray:
         labels = on_host(row_array(y, "y", rows, self._backend())).reshape(rows)
-        numbers = np.minimum(np.searchsorted(self.classes_, labels), len(self.classes_) - 1)
-        if (unknown := self.classes_[numbers] != labels).any():
-            raise ValueError(f"y has a label at row {unknown.argmax()} that training did not have")
-        return numbers
+        return class_numbers(labels, self.classes_, np).astype(np.int64)
 
 
 def _margins(scores: np.ndarray, numbers: np.ndarray, votes: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from gpuboost.boosting.holdout import Choices, Holdout, train_with_holdout
 from gpuboost.boosting.method import Method, Setup
 from gpuboost.boosting.training import Job, Labelled, Outcome, scored_by
 from gpuboost.data import Dataset
+from gpuboost.data.room import Room
 from gpuboost.estimators import continuing, defaults, saving
 from gpuboost.estimators.explaining import Explaining
 from gpuboost.estimators.exporting import Exporting
@@ -52,6 +53,7 @@ class Estimator(Explaining, Exporting):
     random_state: int | None = 0
     device: str = "auto"
     n_jobs: int | None = None
+    memory_limit: int | None = None
     verbose: bool | str = "auto"
 
     def __new__(cls, *args: Any, **params: Any) -> Self:
@@ -79,8 +81,9 @@ class Estimator(Explaining, Exporting):
     ) -> Self:
         """Fits on a table and its labels, or on a `Dataset`.
 
-        `eval_set` is a list of `(X, y)` pairs or of `Dataset`s, measured after every round. Without
-        one, early stopping holds out some rows, and keeps those with the same `groups` value together.
+        `eval_set` is a list of `(X, y)` pairs, of `Dataset`s or of dicts of their arguments, measured after
+        every round. Without one, early stopping holds out some rows, and keeps those with the same
+        `groups` value together.
         """
         return self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin)
 
@@ -109,6 +112,8 @@ class Estimator(Explaining, Exporting):
         loss, encode, classes = self._problem(given, dataset, backend, known)
         if dataset.base_margin is not None:
             check_offsets_shape(dataset.base_margin, len(dataset), loss.outputs)
+        for each in (*others, dataset):
+            each.make_room(Room(backend, loss.outputs))
         data = encode(dataset)
         choices = self._choices(given, data, loss, earlier)
         params = defaults.ABSENT | choices.first

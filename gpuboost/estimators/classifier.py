@@ -30,16 +30,14 @@ class Classification(ClassifierMixin, Estimator):
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, np.ndarray]:
         if classes is None:
-            classes = find_classes(_labels(dataset), backend.xp)
+            classes = find_classes(_labels(dataset), backend)
 
         def numbers_of(each: Dataset) -> Array:
-            return class_numbers(each, _labels(each), classes, backend.xp)
+            return class_numbers(_labels(each), classes, backend.xp, each.source_row)
 
         factors = None
         if params.get("class_weight") is not None:
-            factors = class_weights(
-                params["class_weight"], classes, numbers_of(dataset), dataset.sample_weight
-            )
+            factors = class_weights(params["class_weight"], classes, numbers_of(dataset), dataset)
 
         def encode(each: Dataset) -> Labelled:
             numbers, weights = numbers_of(each), each.sample_weight
@@ -113,7 +111,7 @@ class GPUBoostClassifier(Classification, GradientBoosting):
 
 def _labels(dataset: Dataset) -> Array:
     labels = given_targets(dataset)
-    if labels.size != len(dataset):
+    if target_columns(dataset) != 1:
         raise ValueError(f"y must have one label per row, but its shape is {labels.shape}")
     warn_of_column(dataset)
     return labels.reshape(-1)

@@ -78,20 +78,20 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     first, *others = {
         repr([each[name] for name in given if is_auto(given[name])]): each for each in choices
     }.values()
-    return Choices(first, others, HANDICAP if len(dataset) > SMALL_ROWS else 0.0, BLIND_ROUNDS)
+    return Choices(first, others, HANDICAP if dataset.shard.total > SMALL_ROWS else 0.0, BLIND_ROUNDS)
 
 
 def _is_ruled_by_one_label(data: Labelled, loss: Loss) -> bool:
     """Held-out squared error then only measures that label's neighbours, and would stop the fit at once."""
     if not isinstance(loss, SquaredError):
         return False
-    units = loss.units(data.targets)
-    reach = max(float(data.targets.max()) - max(units.shift), min(units.shift) - float(data.targets.min()))
-    return reach > OUTLIER_SIZE * math.sqrt(len(data.targets)) * units.scale
+    units, (least, greatest) = data.units_for(loss), data.dataset.shard.limits(data.targets)
+    reach = max(greatest - max(units.shift), min(units.shift) - least)
+    return reach > OUTLIER_SIZE * math.sqrt(data.dataset.shard.total) * units.scale
 
 
 def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[str, Any]]:
-    rows, cells = len(dataset), len(dataset) * dataset.schema.n_features
+    rows, cells = dataset.shard.total, dataset.shard.total * dataset.schema.n_features
     rate, leaves, rounds = next(choice for least, *choice in BY_ROWS if rows >= least)
     shared: dict[str, Any] = {
         "n_estimators": rounds,

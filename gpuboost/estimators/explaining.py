@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpuboost.data.arrays import on_host
 from gpuboost.estimators.fitted import Fitted
 from gpuboost.explain import shap_package
 from gpuboost.explain.columns import column_names, column_values
 from gpuboost.explain.importances import importances
 from gpuboost.explain.shapley import shapley_values
 from gpuboost.explain.table import node_table
-from gpuboost.losses.examples import on_host
 from gpuboost_kernels.steps import Array
 
 

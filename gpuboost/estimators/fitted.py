@@ -10,9 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
-from gpuboost.data.arrays import as_array, is_device_array
+from gpuboost.data.arrays import as_array, is_device_array, on_host
 from gpuboost.devices import backend_for
-from gpuboost.losses.examples import on_host
 from gpuboost.model.batches import Work
 from gpuboost.model.model import Model
 from gpuboost.model.row import RowProgram

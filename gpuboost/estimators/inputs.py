@@ -7,18 +7,24 @@ from typing import Any
 from sklearn.exceptions import DataConversionWarning
 
 from gpuboost.data import Dataset, Schema
-from gpuboost.data.dataset import categorical_positions
+from gpuboost.data.arguments import categorical_positions
+from gpuboost.data.dataset import ROW_ARRAYS
+from gpuboost.data.streams import shard_of
 from gpuboost.devices import backend_for
 from gpuboost.estimators.parameters import is_auto
 from gpuboost_kernels.backend import Backend
 
 MOST_ROWS = 2**31 - 1
+MOST_SHARED_ROWS = 2**32 - 1  # over all workers
 
 
 def fit_backend(table: Any, params: Mapping[str, Any]) -> Backend:
-    """With device="auto", a Dataset is trained on where it is."""
-    inherited = isinstance(table, Dataset) and params["device"] == "auto"
-    return backend_for(table.backend.name if inherited else params["device"], params["n_jobs"])
+    """A Dataset keeps its device and its memory limit, unless the parameters name others."""
+    device, limit = params["device"], params["memory_limit"]
+    if isinstance(table, Dataset):
+        device = table.backend.name if device == "auto" else device
+        limit = table.backend.memory_limit if limit is None else limit
+    return backend_for(device, params["n_jobs"], limit).among(shard_of(table).peers)
 
 
 def training_set(
@@ -29,15 +35,15 @@ def training_set(
         name: params[name] for name in ("max_bin", "categorical_features") if not is_auto(params[name])
     }
     if not isinstance(table, Dataset):
-        table = Dataset(
-            table, **columns, **binning, reference=schema, device=backend.name, n_jobs=params["n_jobs"]
-        )
+        table = Dataset(table, **columns, **binning, reference=schema, **_machine(backend, params["n_jobs"]))
     elif extra := [name for name, value in columns.items() if value is not None]:
         raise ValueError(f"X is a Dataset, so {extra[0]} must be given to it and not to fit")
     else:
         _check_binning(table, binning)
     if len(table) > MOST_ROWS:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {MOST_ROWS:,}")
+    if table.shard.total > MOST_SHARED_ROWS:
+        raise ValueError(f"X has {table.shard.total:,} rows, and the limit is {MOST_SHARED_ROWS:,}")
     if schema is not None and table.schema != schema:
         raise ValueError(
             "the Dataset must be binned as the model's was: pass reference=estimator.model_.schema"
@@ -45,24 +51,44 @@ def training_set(
     return _usable(table, backend, "fit")
 
 
-def evaluation_sets(eval_set: Any, training: Dataset, backend: Backend, n_jobs: int | None) -> list[Dataset]:
+def eval_items(eval_set: Any) -> list[Any]:
+    """Each set as a Dataset, or as a dict of the arguments of one."""
     listed = [] if eval_set is None else eval_set if isinstance(eval_set, list | tuple) else [eval_set]
-    return [_evaluation_set(item, training, backend, n_jobs) for item in listed]
+    items = [
+        {"X": item[0], "y": item[1]} if isinstance(item, tuple | list) and len(item) == 2 else item
+        for item in listed
+    ]
+    for item in items:
+        if not (
+            isinstance(item, Dataset)
+            or (isinstance(item, Mapping) and "X" in item and set(item) <= {"X", *ROW_ARRAYS})
+        ):
+            raise ValueError(
+                "eval_set must be a list of (X, y) pairs, of Datasets, or of dicts with X and any of "
+                + ", ".join(ROW_ARRAYS)
+            )
+    return items
+
+
+def evaluation_sets(eval_set: Any, training: Dataset, backend: Backend, n_jobs: int | None) -> list[Dataset]:
+    return [_evaluation_set(item, training, backend, n_jobs) for item in eval_items(eval_set)]
 
 
 def _evaluation_set(item: Any, training: Dataset, backend: Backend, n_jobs: int | None) -> Dataset:
-    if isinstance(item, tuple | list) and len(item) == 2:
-        item = Dataset(*item, reference=training, device=backend.name, n_jobs=n_jobs)
     if not isinstance(item, Dataset):
-        raise ValueError("eval_set must be a list of (X, y) pairs or of Datasets")
+        item = Dataset(**item, reference=training, **_machine(backend, n_jobs))
     if item.schema != training.schema:
         raise ValueError("a Dataset in eval_set must be binned as the training one: pass that as reference=")
     for name in ("base_margin", "qid", "event"):
         if (getattr(item, name) is None) != (getattr(training, name) is None):
             raise ValueError(
-                f"{name} must be given for both training and eval_set (as a Dataset), or neither"
+                f"{name} must be given for both training and eval_set (as a Dataset or a dict), or neither"
             )
     return _usable(item, backend, "eval_set")
+
+
+def _machine(backend: Backend, n_jobs: int | None) -> dict[str, Any]:
+    return {"device": backend.name, "n_jobs": n_jobs, "memory_limit": backend.memory_limit}
 
 
 def warn_of_column(dataset: Dataset) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.losses.examples import on_host
+from gpuboost.data.arrays import on_host
+from gpuboost.data.row_arrays import Numbering
+from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 MOST_CLASSES = 65535
@@ -18,16 +20,18 @@ def _library(array: Array, xp: Any) -> Any:
     return np if isinstance(array, np.ndarray) else xp
 
 
-def find_classes(labels: Array, xp: Any) -> np.ndarray:
-    """The distinct labels, sorted, on the host."""
+def _distinct(labels: Array, xp: Any) -> np.ndarray:
+    if labels.dtype == object:
+        return np.array(sorted(set(labels.tolist())), object)
+    return on_host(_library(labels, xp).unique(labels))
+
+
+def find_classes(labels: Array, backend: Backend) -> np.ndarray:
+    """The distinct labels of all the peers, sorted, on the host."""
     try:
-        if labels.dtype == object:
-            classes = np.array(sorted(set(labels.tolist())), object)
-        else:
-            classes = _library(labels, xp).unique(labels)
+        classes = _distinct(np.concatenate(backend.peers.gather(_distinct(labels, backend.xp))), np)
     except TypeError as error:
         raise ValueError(f"Unknown label type: y mixes labels that cannot be ordered ({error})") from None
-    classes = on_host(classes)
     for label in classes.tolist():
         if isinstance(label, float) and label != int(label):
             raise ValueError(f"Unknown label type: y is continuous (it has {label}); use a regressor")
@@ -36,7 +40,7 @@ def find_classes(labels: Array, xp: Any) -> np.ndarray:
     return classes
 
 
-def class_numbers(dataset: Dataset, labels: Array, classes: np.ndarray, xp: Any) -> Array:
+def class_numbers(labels: Array, classes: np.ndarray, xp: Any, source_row: Numbering = int) -> Array:
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         xp = _library(labels, xp)
         known = xp.asarray(classes)
@@ -49,9 +53,7 @@ def class_numbers(dataset: Dataset, labels: Array, classes: np.ndarray, xp: Any)
     if unknown.any():
         row = int(unknown.argmax())
         label = labels[row : row + 1].tolist()[0]
-        raise ValueError(
-            f"y has the label {label!r} at row {dataset.source_row(row)}, which training did not have"
-        )
+        raise ValueError(f"y has the label {label!r} at row {source_row(row)}, which training did not have")
     return numbers.astype(np.uint16)
 
 
@@ -62,10 +64,10 @@ def labels_of(numbers: Array, classes: np.ndarray, xp: Any) -> Array:
     return xp.asarray(classes)[numbers] if classes.dtype.kind in "biuf" else classes[numbers.get()]
 
 
-def class_weights(chosen: Any, classes: np.ndarray, numbers: Array, weights: Array | None) -> np.ndarray:
+def class_weights(chosen: Any, classes: np.ndarray, numbers: Array, dataset: Dataset) -> np.ndarray:
     """What `class_weight` multiplies each class's rows by. "balanced" gives all classes one total."""
     if isinstance(chosen, str) and chosen == "balanced":
-        totals = np.bincount(on_host(numbers), None if weights is None else on_host(weights), len(classes))
+        totals = _class_totals(on_host(numbers), len(classes), dataset)
         least = totals[totals > 0].min()
         return least / np.maximum(totals, least)
     if not isinstance(chosen, Mapping):
@@ -81,3 +83,17 @@ def class_weights(chosen: Any, classes: np.ndarray, numbers: Array, weights: Arr
     if not factors.any():
         raise ValueError("class_weight is zero for every class: some weight must be positive")
     return factors
+
+
+def _class_totals(numbers: np.ndarray, classes: int, dataset: Dataset) -> np.ndarray:
+    """Weights are summed as integers, in units of their class's largest, so that order cannot matter."""
+    peers = dataset.shard.peers
+    if dataset.sample_weight is None:
+        return peers.total(np.bincount(numbers, minlength=classes))
+    weights, peaks = on_host(dataset.sample_weight).astype(np.float64), np.zeros(classes)
+    np.maximum.at(peaks, numbers, weights)
+    peaks[:] = np.max(peers.gather(peaks.copy()), axis=0)
+    whole = 2.0 ** (62 - dataset.shard.total.bit_length())
+    totals = np.zeros(classes, np.int64)
+    np.add.at(totals, numbers, (weights / peaks[numbers] * whole).astype(np.int64))
+    return peers.total(totals) / whole * peaks

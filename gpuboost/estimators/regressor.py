@@ -1,5 +1,6 @@
 """Regression, and what it shares with the other estimators whose targets are numbers."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -72,11 +73,11 @@ def given_targets(dataset: Dataset) -> Array:
 
 
 def target_columns(dataset: Dataset) -> int:
-    return given_targets(dataset).size // len(dataset)
+    return math.prod(given_targets(dataset).shape[1:])
 
 
 def numeric_targets(dataset: Dataset, columns: int) -> Array:
-    targets = given_targets(dataset).reshape(len(dataset), -1)
+    targets = given_targets(dataset).reshape(len(dataset), target_columns(dataset))
     if targets.shape[1] != columns:
         raise ValueError(f"y has {targets.shape[1]} columns where {columns} are expected")
     if targets.dtype.kind in "biuf":

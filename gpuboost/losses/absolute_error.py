@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples, Units
 from gpuboost.losses.line_search import LineSearch, residual_quantiles
@@ -22,8 +23,8 @@ def absolute_error(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
 class AbsoluteError(Loss):
     metric = "mae"
 
-    def units(self, targets: Array) -> Units:
-        return Units.of(targets, shifted=True)
+    def units(self, targets: Array, shard: Shard) -> Units:
+        return Units.of(targets, shard, shifted=True)
 
     def derivatives(self, examples: Examples) -> PerRow:
         return PerRow(elementwise(absolute_error))

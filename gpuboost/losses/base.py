@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuboost.losses.examples import Examples, PerRow, Rows, Units
+from gpuboost.data.shards import Shard
+from gpuboost.losses.examples import Examples, PerRow, Rows, Units, number_of
 from gpuboost.losses.intercept import solve_intercept
 from gpuboost_kernels.portable.maths import exp, log
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
@@ -50,6 +51,30 @@ def _stored_pair(row: int, output: int, rows: Rows, pairs: Array) -> tuple[Scala
     return pairs[row, 2 * output], pairs[row, 2 * output + 1]
 
 
+def across_rows(method: Callable[[Any, Examples], PerRow]) -> Callable[[Any, Examples], PerRow]:
+    """For a term in which rows depend on each other. Each peer works it out for all, and uses its own."""
+
+    @wraps(method)
+    def on_all_rows(self: Any, examples: Examples) -> PerRow:
+        whole, update = examples.of_all_peers()
+        term = method(self, whole)
+        if whole is examples:
+            return term
+        return PerRow(
+            _at_own_row(term.item), (examples.numbers, whole.rows, term.args), [update, term.before]
+        )
+
+    return on_all_rows
+
+
+@cache
+def _at_own_row(item: Function) -> Function:
+    def own_item(row: int, output: int, _: Rows, numbers: Array, whole: Rows, args: Any) -> Any:
+        return item(number_of(numbers, row), output, whole, *args)
+
+    return own_item
+
+
 def unscaled(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
     """The identity link."""
     for output in range(len(scores)):
@@ -78,7 +103,7 @@ class Loss(ABC):
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__] = cls
 
-    def units(self, targets: Array) -> Units:
+    def units(self, targets: Array, shard: Shard) -> Units:
         """How the targets may be shifted and scaled without changing the problem."""
         return Units()
 

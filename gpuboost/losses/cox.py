@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.losses.base import Loss, PerRow, objective, stored_derivatives
+from gpuboost.losses.base import Loss, PerRow, across_rows, objective, stored_derivatives
 from gpuboost.losses.examples import Examples, Rows, weight_of
 from gpuboost.losses.log_loss import SMALLEST_HESSIAN
 from gpuboost.losses.running_sums import running_sums
@@ -92,6 +92,7 @@ def _risk_sets(examples: Examples) -> tuple[Timeline, Risks, Steps]:
 class Cox(SurvivalLoss):
     metric = "cox_nll"
 
+    @across_rows
     def derivatives(self, examples: Examples) -> PerRow:
         backend, count, rows = examples.backend, examples.count, examples.rows
         timeline, risks, sum_risks = _risk_sets(examples)
@@ -105,6 +106,7 @@ class Cox(SurvivalLoss):
         ]
         return stored_derivatives(out, steps)
 
+    @across_rows
     def values(self, examples: Examples) -> PerRow:
         backend, out = examples.backend, examples.backend.xp.empty(examples.count, F)
         timeline, risks, sum_risks = _risk_sets(examples)

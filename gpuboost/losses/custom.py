@@ -9,7 +9,8 @@ from typing import Any, Self
 import cloudpickle
 import numpy as np
 
-from gpuboost.losses.base import Loss, PerRow, elementwise, stored_derivatives
+from gpuboost.data.shards import Shard
+from gpuboost.losses.base import Loss, PerRow, across_rows, elementwise, stored_derivatives
 from gpuboost.losses.examples import Examples, Units
 from gpuboost.losses.log_loss import BinaryLogLoss, MultiLabelLogLoss, SoftmaxLogLoss
 from gpuboost.losses.ranking import RankingLoss, gain_parameter
@@ -84,7 +85,7 @@ class Custom(Loss):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_function": None}
 
-    def units(self, targets: Array) -> Units:
+    def units(self, targets: Array, shard: Shard) -> Units:
         return Units()
 
     def check(self, examples: Examples) -> None:
@@ -101,6 +102,7 @@ class Custom(Loss):
         return _from_arrays(function, examples)
 
 
+@across_rows
 def _from_arrays(function: Function, examples: Examples) -> PerRow:
     backend, rows, call = examples.backend, examples.rows, ArrayFunction(function)
     pairs, scores = backend.xp.empty((examples.count, 2 * len(rows.scores)), F), as_given(rows.scores.T)

@@ -1,15 +1,19 @@
 """A dataset's targets, weights and running scores on its device, in the units that training uses."""
 
+import copy
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpuboost.data import Dataset
+from gpuboost.data.arrays import on_host
+from gpuboost.data.shards import Shard
 from gpuboost_kernels.portable import exact_sum
 from gpuboost_kernels.portable.maths import F, larger
-from gpuboost_kernels.steps import Array, Function, Scalar, Steps
+from gpuboost_kernels.steps import Array, Function, OnHost, Scalar, Steps
 
 SAMPLE_ROWS = 1 << 16
 LARGEST_TARGET = 2.0**60  # in training units, so that its square fits in a float32
@@ -36,6 +40,11 @@ def weight_of(rows: Rows, row: int) -> Scalar:
     return rows.weights[row] if len(rows.weights) else F(1)
 
 
+def number_of(numbers: Array, row: int) -> Scalar:
+    """See `Examples.numbers`."""
+    return np.int64(numbers[row]) if len(numbers) else row
+
+
 @dataclass(frozen=True)
 class Units:
     """A target is `shift + scale * x`, where x is what training sees. The scale is a power of two."""
@@ -44,14 +53,16 @@ class Units:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, targets: Array, shifted: bool) -> "Units":
+    def of(cls, targets: Array, shard: Shard, shifted: bool) -> "Units":
         """Brings the typical value of `targets` (rows, columns) near 1, whatever a few outliers do."""
-        sample = targets[:: -(-len(targets) // SAMPLE_ROWS)]
-        sample = np.asarray(on_host(sample), np.float64)
+        sample = shard.sample(targets, slice(0, shard.total, -(-shard.total // SAMPLE_ROWS))).astype(
+            np.float64
+        )
         shift = np.sort(sample, axis=0)[len(sample) // 2] * shifted
         sizes = np.sort(np.abs(sample - shift), axis=None)
         sizes = sizes[sizes > 0]
-        peak = max(float(targets.max()) - shift.min(), shift.max() - float(targets.min()))
+        least, greatest = shard.limits(targets)
+        peak = max(greatest - shift.min(), shift.max() - least)
         size = max(sizes[len(sizes) // 2] if len(sizes) else peak, peak / LARGEST_TARGET)
         return cls(tuple(shift.tolist()), math.ldexp(0.5, math.frexp(size)[1]) if size else 1.0)
 
@@ -60,7 +71,10 @@ class Units:
 
 
 class Examples:
-    """`targets` is numeric, (rows, columns), on the host or the device. The scores start at the offsets."""
+    """`targets` is numeric, (rows, columns), on the host or the device. The scores start at the offsets.
+
+    `count` and the arrays cover this process's rows; `total_weight` and sums cover the peers' too.
+    """
 
     def __init__(
         self,
@@ -79,7 +93,7 @@ class Examples:
             backend.map(_scale, (self.count, columns), floats(backend, targets), shifts, units.scale, scaled)
         )
         self.rows = Rows(scaled, xp.empty(0, F), xp.zeros((outputs, self.count), F))
-        self.total_weight = float(self.count)
+        self.total_weight = float(dataset.shard.total)
         if weights is not None:
             self._weigh(floats(backend, weights))
         if dataset.base_margin is not None:
@@ -87,12 +101,34 @@ class Examples:
 
     def _weigh(self, weights: Array) -> None:
         """Only ratios of weights matter, so they are taken in float64 before anything is rounded."""
-        backend, peak = self.backend, float(weights.max())
+        backend, shard = self.backend, self.dataset.shard
+        peak = shard.limits(weights)[1]
         self.rows = self.rows._replace(weights=backend.xp.empty(self.count, F))
         backend.run(backend.map(_divide, self.count, weights, peak, 1.0, self.rows.weights))
-        mean = self.sums(_weight, 1)[0] / self.count
+        mean = self.sums(_weight, 1)[0] / shard.total
         backend.run(backend.map(_divide, self.count, weights, peak, mean, self.rows.weights))
         self.total_weight = self.sums(_weight, 1)[0]
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Each row's number among all the peers' rows, for `number_of`. Empty if there are no others."""
+        shard = self.dataset.shard
+        return self.backend.to_device(np.asarray([] if shard.is_whole else shard.numbers(), np.uint32))
+
+    def of_all_peers(self) -> tuple[Self, Steps]:
+        """Every peer's examples as if they were all here, and the steps that update their scores."""
+        shard, backend, scores = self.dataset.shard, self.backend, self.rows.scores
+        if shard.is_whole:
+            return self, []
+        whole = copy.copy(self)
+        whole.dataset, whole.targets = self.dataset.labels_of_all_peers(), shard.joined(self.targets)
+        whole.backend, whole.count = whole.dataset.backend, shard.total
+        whole.rows = Rows._make(backend.to_device(shard.joined(each, axis=-1)) for each in self.rows)
+
+        def update() -> None:
+            whole.rows.scores[...] = backend.to_device(shard.joined(scores, axis=-1))
+
+        return whole, OnHost(update)
 
     def require(self, valid: Array, rule: str, argument: str = "y", values: Array | None = None) -> None:
         """Refuses the first of `values`, by default the targets, that is not `valid`."""
@@ -121,10 +157,6 @@ class Examples:
 
     def class_shares(self, classes: int) -> np.ndarray:
         return self.sums(_weight_in_class, classes) / self.total_weight
-
-
-def on_host(array: Array) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def floats(backend: Any, values: Array) -> Array:

@@ -70,7 +70,9 @@ def quantiles(
             whole = shift + 2 * bits == KEY_BITS
             steps += [
                 backend.map(_sift, runs, left, run, whole, state.found, shift + bits, cost=run),
-                backend.scatter(_weigh_run, runs, table.reshape(-1), left, run, shift, bits),
+                backend.scatter(
+                    _weigh_run, runs, table.reshape(-1), left, run, shift, bits, cost=run // 4 + 1
+                ),
             ]
         steps.append(backend.map(_narrow, searches, table, state, shares, shift, bits, upper, cost=1 << bits))
     return state.result.reshape(lanes, groups), steps

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, logs, objective
 from gpuboost.losses.examples import LARGEST_TARGET, Examples, Rows, Units, weight_of
 from gpuboost_kernels.portable.maths import F, exp, larger, log
@@ -49,15 +50,17 @@ class Normal(Loss):
     metric = "normal_nll"
     outputs: int = 2
 
-    def units(self, targets: Array) -> Units:
+    def units(self, targets: Array, shard: Shard) -> Units:
         """All scores share one scale, which the logarithm cannot take."""
-        return Units((*Units.of(targets, shifted=True).shift, 0.0))
+        return Units((*Units.of(targets, shard, shifted=True).shift, 0.0))
 
     def check(self, examples: Examples) -> None:
         examples.require_moderate_targets()
 
     def derivatives(self, examples: Examples) -> PerRow:
-        spread = max(Units.of(examples.targets, shifted=True).scale, 1 / LARGEST_TARGET)
+        spread = max(
+            Units.of(examples.targets, examples.dataset.shard, shifted=True).scale, 1 / LARGEST_TARGET
+        )
         typical = math.ldexp(spread * spread, 2)
         return PerRow(normal, (F(typical), log(typical)))
 

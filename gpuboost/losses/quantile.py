@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, objective, unscaled
 from gpuboost.losses.examples import Examples, Rows, Units
 from gpuboost.losses.line_search import LineSearch, residual, residual_quantiles
@@ -33,8 +34,8 @@ class Quantile(Loss):
     metric = "pinball"
     levels: tuple[float, ...]
 
-    def units(self, targets: Array) -> Units:
-        return Units.of(targets, shifted=True)
+    def units(self, targets: Array, shard: Shard) -> Units:
+        return Units.of(targets, shard, shifted=True)
 
     def derivatives(self, examples: Examples) -> PerRow:
         return PerRow(pinball, (examples.backend.to_device(np.array(self.levels, F)),))

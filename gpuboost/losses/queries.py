@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuboost.losses.examples import Examples, on_host
+from gpuboost.data.arrays import on_host
+from gpuboost.losses.examples import Examples
 from gpuboost.losses.ranks import SLOT_MASK, Groups, key_of, sort_groups
 from gpuboost_kernels.portable.maths import F, log
 from gpuboost_kernels.steps import Array, Steps

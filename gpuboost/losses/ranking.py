@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.losses.base import Loss, PerRow, objective, stored_derivatives
+from gpuboost.losses.base import Loss, PerRow, across_rows, objective, stored_derivatives
 from gpuboost.losses.examples import Examples
 from gpuboost.losses.log_loss import SMALLEST_HESSIAN
 from gpuboost.losses.queries import Gain, Queries, gains_of, ranks_within
@@ -123,6 +123,7 @@ def _pull_on_block(at: int, groups: Groups, lineup: Lineup, scales: Array, out: 
 class Pairwise(RankingLoss):
     """RankNet's loss, averaged over each row's partners."""
 
+    @across_rows
     def derivatives(self, examples: Examples) -> PerRow:
         backend, queries = examples.backend, Queries(examples)
         slots, sizes, owners = _dealt(queries)
@@ -206,6 +207,7 @@ class LambdaRank(RankingLoss):
         super().check(examples)
         gains_of(examples, self.gain)
 
+    @across_rows
     def derivatives(self, examples: Examples) -> PerRow:
         backend, queries, count, scores = (
             examples.backend,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples, Units
 from gpuboost_kernels.portable.maths import F
@@ -20,8 +21,8 @@ def squared_error(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
 class SquaredError(Loss):
     metric = "rmse"
 
-    def units(self, targets: Array) -> Units:
-        return Units.of(targets, shifted=True)
+    def units(self, targets: Array, shard: Shard) -> Units:
+        return Units.of(targets, shard, shifted=True)
 
     def derivatives(self, examples: Examples) -> PerRow:
         return PerRow(elementwise(squared_error))

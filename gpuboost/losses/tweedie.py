@@ -40,7 +40,10 @@ class Tweedie(Loss):
 
         Otherwise the penalties, which are on the Hessians' scale, would forbid every split.
         """
-        unit = min(max(Units.of(examples.targets, shifted=False).scale, 1 / LARGEST_TARGET), 1.0)
+        unit = min(
+            max(Units.of(examples.targets, examples.dataset.shard, shifted=False).scale, 1 / LARGEST_TARGET),
+            1.0,
+        )
         return PerRow(elementwise(tweedie), (F(self.power), log(unit)))
 
     def closed_form_start(self, examples: Examples) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.losses.examples import on_host
+from gpuboost.data.arrays import on_host
 from gpuboost_kernels.steps import Array, Function
 
 

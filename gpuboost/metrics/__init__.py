@@ -48,7 +48,7 @@ def _builders(eval_metric: Any, loss: Loss) -> dict[str, Builder]:
         if name in builders and callable(each):
             raise ValueError(f"eval_metric has two metrics named {name!r}")
         builders.pop(name, None)  # the last one decides early stopping, so a repeat moves to the end
-        builders[name] = partial(custom_metric, each) if callable(each) else _builder(name, loss)
+        builders[name] = partial(custom_metric, function=each) if callable(each) else _builder(name, loss)
     return builders
 
 

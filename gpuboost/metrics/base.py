@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,9 @@ class Subject:
         """See `Queries.ranked`."""
         return self._once(_rank)
 
+    def of_all_peers(self) -> tuple["Subject", Steps]:
+        return (self, []) if self.examples.dataset.shard.is_whole else self._once(_join)
+
     @cached_property
     def queries(self) -> Queries:
         return Queries(self.examples)
@@ -68,6 +71,23 @@ def _link(subject: Subject) -> tuple[Linked, Steps]:
 
 def _rank(subject: Subject) -> tuple[Array, Steps]:
     return subject.queries.ranked(subject.examples.rows.scores)
+
+
+def _join(subject: Subject) -> tuple[Subject, Steps]:
+    whole, update = subject.examples.of_all_peers()
+    return Subject(whole, subject.loss), update
+
+
+def across_rows(build: Callable[..., Measurement]) -> Callable[..., Measurement]:
+    """For a metric that is not a sum over rows: each peer measures all of them."""
+
+    @wraps(build)
+    def on_all_rows(subject: Subject, *args: Any, **named: Any) -> Measurement:
+        whole, update = subject.of_all_peers()
+        measurement = build(whole, *args, **named)
+        return measurement._replace(steps=[update, measurement.steps])
+
+    return on_all_rows
 
 
 class Option(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 from gpuboost.losses.examples import Rows
 from gpuboost.losses.ranks import SLOT_MASK, Groups, first_from, key_of, sort_groups, ties_begin
 from gpuboost.losses.survival import events_of, times_of
-from gpuboost.metrics.base import Measurement, Subject, for_tasks, metric, undefined
+from gpuboost.metrics.base import Measurement, Subject, across_rows, for_tasks, metric, undefined
 from gpuboost.metrics.tallies import running_totals, weight_unit, whole_weight
 from gpuboost_kernels.portable import exact_sum
 from gpuboost_kernels.portable.maths import F
@@ -135,6 +135,7 @@ def _tiers(subject: Subject) -> tuple[Array, np.ndarray, np.ndarray]:
 
 
 @metric("concordance", for_tasks("survival"))
+@across_rows
 def concordance(subject: Subject) -> Measurement:
     backend, rows, count = subject.backend, subject.examples.rows, subject.examples.count
     xp, (order, tiers, events) = backend.xp, _tiers(subject)

@@ -11,7 +11,7 @@ import numpy as np
 from gpuboost.losses.base import PerRow
 from gpuboost.losses.examples import Rows
 from gpuboost.losses.ranks import SLOT_MASK, Groups, ends_ties, key_of, sort_groups, ties_begin
-from gpuboost.metrics.base import Measurement, Subject, metric, total_of, undefined
+from gpuboost.metrics.base import Measurement, Subject, across_rows, metric, total_of, undefined
 from gpuboost.metrics.classes import has_probabilities
 from gpuboost.metrics.tallies import running_totals, weight_unit, whole_weight
 from gpuboost_kernels.portable.maths import F
@@ -78,6 +78,7 @@ def _members(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
     return columns[mixed], members[mixed].view(np.uint8)
 
 
+@across_rows
 def _area(subject: Subject, name: str, share: Function) -> Measurement:
     backend, examples, (columns, members) = subject.backend, subject.examples, _members(subject)
     count, curves = examples.count, len(columns)

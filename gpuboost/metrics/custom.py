@@ -4,11 +4,12 @@ import numpy as np
 
 from gpuboost.losses.examples import floats
 from gpuboost.losses.user_arrays import ArrayFunction, as_given, name_of
-from gpuboost.metrics.base import Measurement, Subject
+from gpuboost.metrics.base import Measurement, Subject, across_rows
 from gpuboost_kernels.steps import Function, OnHost
 
 
-def custom_metric(function: Function, subject: Subject) -> Measurement:
+@across_rows
+def custom_metric(subject: Subject, function: Function) -> Measurement:
     """Its `higher_is_better` defaults to whether it is named `*_score`, as in scikit-learn."""
     backend, examples, (linked, link) = subject.backend, subject.examples, subject.linked()
     is_binary = subject.loss.task == "classification" and linked.values.shape[1] == 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.losses.base import PerRow
 from gpuboost.losses.ranks import SLOT_MASK, Groups, bounds, ends_ties, ties_begin, ties_end
-from gpuboost.metrics.base import Measurement, Option, Subject, for_tasks, metric, total_of
+from gpuboost.metrics.base import Measurement, Option, Subject, across_rows, for_tasks, metric, total_of
 from gpuboost.metrics.tallies import running_totals
 from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array, Scalar
@@ -32,6 +32,7 @@ def _discounted_gain(
 
 
 @metric("ndcg", for_tasks("ranking"), CUT_OFF)
+@across_rows
 def ndcg(subject: Subject, cut_off: float = math.inf) -> Measurement:
     backend, queries, loss = subject.backend, subject.queries, subject.loss
     top, (ordered, sort) = int(min(cut_off, queries.sizes.max())), subject.ranked()
@@ -59,6 +60,7 @@ def _precision(
 
 
 @metric("map", for_tasks("ranking"), CUT_OFF)
+@across_rows
 def mean_average_precision(subject: Subject, cut_off: float = math.inf) -> Measurement:
     """A row is relevant if its label is positive."""
     backend, queries, count = subject.backend, subject.queries, subject.examples.count

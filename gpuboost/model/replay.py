@@ -132,7 +132,7 @@ class Replays:
             recording.values[:rows] = table.matrix[table.source_rows(slice(None))]
             return
         with Reader(table, level_codes_of(table, schema, SERIAL), recording.tape, SERIAL) as reader:
-            for features, values in reader.columns(slice(0, rows), rows):
+            for features, values in reader.columns(slice(0, rows)):
                 recording.values[:rows, features] = values.T
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.arrays import on_host
 from gpuboost.explain.columns import column_names, column_values
-from gpuboost.losses.examples import on_host
 from gpuboost.plot.axes import LITERAL, Axes, axes_or_new, mark_zero, require_between, shortened
 
 IMPORTANCE_LABELS = {"gain": "Share of the gain", "splits": "Splits"}

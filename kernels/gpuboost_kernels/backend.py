@@ -1,20 +1,23 @@
 """The few primitives that a device offers. Everything above them is unaware of the device."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from itertools import cycle, groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuboost_kernels.arguments import Records
+from gpuboost_kernels.peers import ALONE, Peers
 from gpuboost_kernels.portable.binning import Coding, Tile
-from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.layout import TREE, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries, SparseRows, tree_adder, zero_bin_completer
+from gpuboost_kernels.portable.waves import built_slots
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
 
 Program = Callable[[int], None]  # runs its steps that many times
@@ -25,13 +28,21 @@ Size = int | tuple[int, int]
 class Backend(ABC):
     """Methods named after a primitive only describe work; `run` and `record` carry it out.
 
-    Arrays are made and steps are run inside `with backend.active():`.
+    Arrays are made and steps are run inside `with backend.active():`. Sums, maxima and histograms cover
+    the items of all the `peers`, and each of them gets the result.
     """
 
     name: str
     xp: Any  # NumPy or CuPy
     run_length: int  # how many neighbouring numbers an item of `map` should take, where it is free to choose
     tile_rows: int  # the unit of work of the partition
+    peers: Peers = ALONE
+    memory_limit: int | None = None  # the most bytes that one table's codes may take
+
+    def among(self, peers: Peers) -> Self:
+        shared = copy.copy(self)
+        shared.peers = peers
+        return shared
 
     # Memory
 
@@ -42,6 +53,16 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """The array's values once all earlier steps have run. On the CPU it is not a copy."""
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def paged(self, shape: tuple[int, ...]) -> Array:
+        """Zeroed uint8 that kernels can use, but that lives outside the device's memory."""
+
+    @abstractmethod
+    def is_paged(self, array: Array) -> bool: ...
 
     def to_device(self, array: Any) -> Array:
         """A C-contiguous array on this device, from the host or a GPU; copied only if need be."""
@@ -64,32 +85,57 @@ class Backend(ABC):
         `cost` is about how many rows' worth of simple arithmetic one call is.
         """
 
-    @abstractmethod
-    def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
+    def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Steps:
         """Adds the float32 `item(i, j, *args)`, for each i, exactly into `limbs[j]` (see `exact_sum`)."""
+        return self._over_peers(limbs, lambda own: self._sum(item, count, own, args))
 
-    @abstractmethod
-    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Launch:
+    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Steps:
         """Raises the int64 `peak[0]` to the greatest of the integers `item(i, *args)`."""
+        agree = OnHost(lambda: peak.fill(max(self.peers.gather(int(peak[0])))))
+        return self._maximum(item, count, peak, args), agree if self.peers.size > 1 else []
 
-    @abstractmethod
-    def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:
+    def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Steps:
         """`item(i, j, *args)` gives two bytes (a, b): counts them in `counts[j, 0, a]` and `[j, 1, b]`."""
+        return self._over_peers(counts, lambda own: self._tally(item, count, own, args))
 
     @abstractmethod
     def team(self, work: Function, teams: int, *args: Any) -> Launch:
         """Calls `work(Team, *args)` on every lane of each team (see `portable.team`)."""
 
-    def scatter(self, item: Function, count: int, table: Array, *args: Any) -> Steps:
+    def scatter(self, item: Function, count: int, table: Array, *args: Any, cost: int = 1) -> Steps:
         """Calls `item(i, table, *args)`, which adds into the 1-D int64 `table` with `fetch_add`.
 
         Threads add into copies of the table, so they seldom contend, and `fetch_add`'s result is void.
         """
-        copies = self._table_copies(count, len(table))
-        if copies == 1:
-            return self._scatter(item, count, table[None], args)
-        tables = self.xp.zeros((copies, len(table)), np.int64)
-        return self._scatter(item, count, tables, args), self.map(_merge, len(table), tables, table)
+        copies = self._table_copies(count * cost, len(table))
+
+        def add_into(own: Array) -> Steps:
+            if copies == 1:
+                return self._scatter(item, count, own[None], args)
+            tables = self.xp.zeros((copies, len(own)), np.int64)
+            return self._scatter(item, count, tables, args), self.map(_merge, len(own), tables, own)
+
+        return self._over_peers(table, add_into)
+
+    def _over_peers(self, totals: Array, add_into: Callable[[Array], Steps]) -> Steps:
+        """What `totals` holds already is the same on every peer, so only the addition is exchanged."""
+        if self.peers.size == 1:
+            return add_into(totals)
+        own = self.xp.zeros((1, totals.size), np.int64)
+        return [
+            add_into(own.reshape(totals.shape)),
+            OnHost(lambda: self.peers.add([own[0]])),
+            self.map(_merge, totals.size, own, totals.reshape(-1)),
+        ]
+
+    @abstractmethod
+    def _sum(self, item: Function, count: int, limbs: Array, args: tuple[Any, ...]) -> Launch: ...
+
+    @abstractmethod
+    def _maximum(self, item: Function, count: int, peak: Array, args: tuple[Any, ...]) -> Launch: ...
+
+    @abstractmethod
+    def _tally(self, item: Function, count: int, counts: Array, args: tuple[Any, ...]) -> Launch: ...
 
     @abstractmethod
     def _table_copies(self, count: int, size: int) -> int: ...
@@ -115,7 +161,7 @@ class Backend(ABC):
         """How many candidate splits `find_splits` reports for each node."""
 
     @abstractmethod
-    def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
+    def partition(self, growth: Growth, bins: Bins, trees: int) -> Steps:
         """Sends the rows of each node of the wave to the two ends of its range in the other buffer."""
 
     def splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
@@ -124,20 +170,40 @@ class Backend(ABC):
         Its steps build or derive the histograms of the fresh nodes, of which there are at most
         `nodes`, and report their candidate splits. `statistics` is float32 (trees, rows, planes).
         """
-        if not isinstance(bins.rows, SparseRows):
-            return self._dense_splitter(search, growth, bins)
+        sparse, scan = isinstance(bins.rows, SparseRows), self._scanner(search, growth)
+        build = (self._completing_builder if sparse else self._dense_builder)(search, growth, bins)
+        return lambda statistics, nodes: [
+            build(statistics, nodes),
+            OnHost(lambda: self._add_histograms(growth, len(statistics))) if self.peers.size > 1 else [],
+            scan(statistics, nodes),
+        ]
+
+    def _add_histograms(self, growth: Growth, trees: int) -> None:
+        records = self.to_host(growth.trees.storage[:trees]).view(TREE)[:, 0]
+        built = [
+            growth.histograms[at, slots].reshape(-1)
+            for at, tree in enumerate(records)
+            for slots in built_slots(tree, growth.settings)
+        ]
+        if built:
+            self.peers.add(built)
+
+    def _completing_builder(self, search: Search, growth: Growth, bins: Bins) -> Stage:
         entries, run = bins.rows.entries, self.run_length
-        build, scan = self._sparse_builder(search, growth, entries), self._scanner(search, growth)
-        complete, runs = zero_bin_completer(search.planes, run), -(-len(entries.zero_codes) // run)
+        build, complete = (
+            self._sparse_builder(search, growth, entries),
+            zero_bin_completer(search.planes, run),
+        )
+        runs = -(-len(entries.zero_codes) // run)
         cost = growth.histograms.shape[2] // runs
         return lambda statistics, nodes: [
             build(statistics, nodes),
             self.map(complete, (runs, len(statistics) * nodes), nodes, growth, entries, cost=cost),
-            scan(statistics, nodes),
         ]
 
     @abstractmethod
-    def _dense_splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage: ...
+    def _dense_builder(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+        """Sums the built nodes' rows into their slots."""
 
     @abstractmethod
     def _sparse_builder(self, search: Search, growth: Growth, entries: Entries) -> Stage:
@@ -230,8 +296,8 @@ def _clear(index: int, array: Array) -> None:
 
 def _merge(index: int, tables: Array, table: Array) -> None:
     total = table[index]
-    for copy in range(len(tables)):
-        total += tables[copy, index]
+    for part in range(len(tables)):
+        total += tables[part, index]
     table[index] = total
-    for copy in range(len(tables)):
-        tables[copy, index] = 0
+    for part in range(len(tables)):
+        tables[part, index] = 0

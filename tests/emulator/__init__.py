@@ -7,7 +7,7 @@ missing atomic, a memory-ordering race or speed.
 import ctypes
 import threading
 
-from emulator.arrays import EmulatedCupy
+from emulator.arrays import PAGED, DeviceArray, EmulatedCupy, allocate, free_bytes, pages_of
 from emulator.host_code import SHARED_BYTES, fibers, load
 from gpuboost_kernels.arguments import flatten, packed, signature
 from gpuboost_kernels.cuda.compiler import Compilation
@@ -20,16 +20,28 @@ ONE_AT_A_TIME = threading.Lock()
 
 
 class Emulator:
-    xp, number, multiprocessors = EmulatedCupy(), 0, 2
+    xp, count, multiprocessors = EmulatedCupy(), 1, 2
 
-    def __init__(self):
+    def __init__(self, number=0):
+        self.number = self.bus_id = number
         self.waits = 0  # how often the host has waited for the device
 
     def active(self):
         return explaining_faults(self)
 
+    def nccl(self):
+        return None
+
     def free_bytes(self):
-        return 16 << 30
+        return free_bytes()
+
+    def paged(self, shape):
+        array = DeviceArray(allocate(shape, "u1", PAGED))
+        array.fill(0)
+        return array
+
+    def is_paged(self, array):
+        return id(pages_of(array.host)) in PAGED
 
     def to_host(self, array):
         self.waits += 1
@@ -44,9 +56,10 @@ class Emulator:
         assert launch.shared_bytes <= SHARED_BYTES and words.nbytes <= PARAMETER_BYTES
         assert min(grid) >= 1 and max(grid[1:]) <= 65535 and launch.threads in range(32, 1025, 32)
         key = launch.kernel, signature(launch.args), launch.threads
-        if key not in KERNELS:
-            compilation = Compilation(*key)
-            KERNELS[key] = compilation, load(compilation)
+        with ONE_AT_A_TIME:
+            if key not in KERNELS:
+                compilation = Compilation(*key)
+                KERNELS[key] = compilation, load(compilation)
         entries = [
             ctypes.c_void_p(KERNELS[key][1].get_function_address(f)) for f in ("thread_main", "poison")
         ]

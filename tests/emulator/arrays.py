@@ -12,13 +12,31 @@ from types import SimpleNamespace
 import numpy as np
 
 LIVE = weakref.WeakValueDictionary()  # every allocation that something still refers to
+PAGED = weakref.WeakValueDictionary()  # the same, for host memory that kernels can use
+CAPACITY = 16 << 30
 mprotect = ctypes.CDLL(None).mprotect
 
 
-def allocate(shape, dtype):
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+def free_bytes():
+    return CAPACITY - sum(len(pages) for ref in LIVE.valuerefs() if (pages := ref()) is not None)
+
+
+def pages_of(array):
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return getattr(array, "obj", array)
+
+
+def allocate(shape, dtype, register=LIVE):
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    if register is LIVE and size > free_bytes():
+        raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
     pages = mmap.mmap(-1, size + -size % mmap.PAGESIZE + mmap.PAGESIZE)
-    LIVE[id(pages)] = pages
+    register[id(pages)] = pages
     memory = np.frombuffer(pages, np.uint8)
     memory.fill(0x55)
     mprotect(ctypes.c_void_p(memory[-mmap.PAGESIZE :].ctypes.data), mmap.PAGESIZE, 0)
@@ -74,6 +92,10 @@ class DeviceArray:
     def __setitem__(self, key, value):
         self.host[_index(key)] = unwrap(value)
 
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.host.ctypes.data)
+
     def get(self):
         return self.host.copy()
 
@@ -101,6 +123,8 @@ DeviceArray.__index__ = lambda self: operator.index(self.host)
 class Stream:
     """Copies at once, but keeps the source read-only until the host has waited for the copy."""
 
+    ptr = 0
+
     def __init__(self):
         self.copying = []
 
@@ -113,7 +137,7 @@ class Stream:
                 source.flags.writeable = allowed
 
         allow_writes(False)
-        return SimpleNamespace(synchronize=lambda: allow_writes(True))
+        return SimpleNamespace(done=True, synchronize=lambda: allow_writes(True))
 
 
 class EmulatedCupy:

@@ -4,11 +4,13 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+import psutil
 
 from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
 from gpuboost_kernels.cpu import (
     histogram,
     lifting,
+    memory,
     partition,
     prediction,
     shapley,
@@ -20,7 +22,7 @@ from gpuboost_kernels.cpu.program import NativeProgram
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
-from gpuboost_kernels.portable.sparse import Entries, code_reader
+from gpuboost_kernels.portable.sparse import Entries, SparseRows, code_reader
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
 ITEMS_PER_TASK = 4096  # less work than this is not worth handing to another thread
@@ -43,6 +45,15 @@ class CpuBackend(Backend):
     def to_host(self, array: Array) -> np.ndarray:
         return array
 
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
+
+    def paged(self, shape: tuple[int, ...]) -> Array:
+        return memory.paged(shape)
+
+    def is_paged(self, array: Array) -> bool:
+        return memory.is_paged(array)
+
     def tasks(self, work: int) -> tuple[int]:
         """The grid for a launch that is worth about `work` rows of simple arithmetic."""
         return (blocks_for(work, ITEMS_PER_TASK, TASKS_PER_THREAD * self.threads if self.threads > 1 else 1),)
@@ -52,13 +63,13 @@ class CpuBackend(Backend):
         kernel = lifting.map_kernel(item, isinstance(size, tuple))
         return Launch(kernel, self.tasks(count * lanes * cost), (count, lanes, args))
 
-    def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
+    def _sum(self, item: Function, count: int, limbs: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(lifting.sum_kernel(item), self.tasks(count), (count, limbs, args))
 
-    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Launch:
+    def _maximum(self, item: Function, count: int, peak: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(lifting.maximum_kernel(item), self.tasks(count), (count, peak, args))
 
-    def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:
+    def _tally(self, item: Function, count: int, counts: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(lifting.tally_kernel(item), self.tasks(count), (count, counts, args))
 
     def team(self, work: Function, teams: int, *args: Any) -> Launch:
@@ -82,11 +93,17 @@ class CpuBackend(Backend):
     def feature_blocks(self, features: int) -> int:
         return -(-features // histogram.BLOCK_FEATURES)
 
-    def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
-        (code, table), parts = code_reader(columns), -(-self.tasks(trees * growth.rows.shape[2])[0] // trees)
+    def partition(self, growth: Growth, bins: Bins, trees: int) -> Steps:
+        (code, table), parts = code_reader(bins), -(-self.tasks(trees * growth.rows.shape[2])[0] // trees)
         return Launch(partition.partition_kernel(code), (trees * parts,), (growth, table, trees))
 
-    def _dense_splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+    def splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+        """If nothing must come between, a histogram is scanned while it is still in the cache."""
+        if self.peers.size > 1 or isinstance(bins.rows, SparseRows):
+            return super().splitter(search, growth, bins)
+        return self._dense_builder(search, growth, bins, scans=True)
+
+    def _dense_builder(self, search: Search, growth: Growth, bins: Bins, scans: bool = False) -> Stage:
         (most_trees, _, blocks), private = growth.candidates.storage.shape[:3], self._private(search, growth)
         pieces = self.tasks(1 << 40)[0] // (most_trees * blocks)
         partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, private.shape[2]), np.int64)
@@ -97,7 +114,7 @@ class CpuBackend(Backend):
             summing = Launch(histogram.piece_summer(search), (trees * blocks * pieces,), (growth, *summands))
             return [
                 summing if pieces > 1 else [],
-                self._find(search, growth, trees, nodes, private, summands),
+                self._find(search, growth, trees, nodes, private, summands, scans),
             ]
 
         return find_splits
@@ -110,18 +127,25 @@ class CpuBackend(Backend):
 
     def _scanner(self, search: Search, growth: Growth) -> Stage:
         private = self._private(search, growth)
-        return lambda statistics, nodes: self._find(search, growth, len(statistics), nodes, private, ())
+        return lambda statistics, nodes: self._find(search, growth, len(statistics), nodes, private, (), True)
 
     def _private(self, search: Search, growth: Growth) -> Array:
         block_size = min(histogram.BLOCK_FEATURES * CODES * search.planes, growth.histograms.shape[2])
         return np.empty((self.threads, 2, block_size), np.int64)
 
     def _find(
-        self, search: Search, growth: Growth, trees: int, nodes: int, private: Array, summands: tuple
+        self,
+        search: Search,
+        growth: Growth,
+        trees: int,
+        nodes: int,
+        private: Array,
+        summands: tuple,
+        scans: bool,
     ) -> Launch:
         items, tasks = -(-nodes // 2) * growth.candidates.storage.shape[2], self.tasks(1 << 40)[0]
         parts = min(-(-2 * tasks // trees), items) if self.threads > 1 else 1
-        kernel = splitting.split_finder(search, bool(summands))
+        kernel = splitting.split_finder(search, bool(summands), scans)
         return Launch(kernel, (trees * parts,), (growth, trees, private, summands))
 
     def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:

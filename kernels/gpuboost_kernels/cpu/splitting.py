@@ -15,8 +15,8 @@ from gpuboost_kernels.steps import Array, Function
 
 
 @cache
-def split_finder(search: Search, builds: bool) -> Function:
-    """Unless it `builds` them, the histograms of the built nodes are already in their slots."""
+def split_finder(search: Search, builds: bool, scans: bool) -> Function:
+    """If it only `builds` or only `scans`, the built nodes' histograms pass through their slots."""
     planes, symmetric = search.planes, search.symmetric
     sum_rows, scan_feature = row_summer(search), feature_scanner(search)
 
@@ -54,12 +54,12 @@ def split_finder(search: Search, builds: bool) -> Function:
             for turn in range(2):
                 place = 2 * pair + (turn ^ nodes[tree.fresh + 2 * pair].derived)  # the built one first
                 node = nodes[tree.fresh + place]
-                if not (node.built or node.derived):
+                if not (node.built or (scans and node.derived)):
                     continue
                 has_future = node.searched and node.depth + 1 < settings.max_depth
                 kept = symmetric or (has_future and node.slot < settings.stored_slots)
                 stored = growth.histograms[at, node.slot, low:high]
-                in_slot = kept or (node.built and not builds)
+                in_slot = kept or (node.built and not (builds and scans))
                 own = stored if in_slot else private[task.worker, turn, : high - low]
                 if node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
                     for cell in range(high - low):
@@ -70,7 +70,7 @@ def split_finder(search: Search, builds: bool) -> Function:
                 elif builds:
                     build(own, growth, block, at, place, number, *summands)
                 sibling = own
-                if node.searched:
+                if scans and node.searched:
                     scan_block(own, growth, block, at, place, number)
 
     def scan_block(histograms: Array, growth: Growth, block: Block, at: int, place: int, part: int) -> None:

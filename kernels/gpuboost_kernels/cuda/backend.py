@@ -41,6 +41,15 @@ class CudaBackend(Backend):
     def to_host(self, array: Array) -> np.ndarray:
         return self.device.to_host(array)
 
+    def free_bytes(self) -> int:
+        return self.device.free_bytes()
+
+    def paged(self, shape: tuple[int, ...]) -> Array:
+        return self.device.paged(shape)
+
+    def is_paged(self, array: Array) -> bool:
+        return self.device.is_paged(array)
+
     def grid(self, count: int, height: int = 1, per_block: int = THREADS) -> tuple[int, int]:
         """Enough blocks to fill the GPU, in `height` rows; a kernel strides over the rest of `count`."""
         most = BLOCKS_PER_MULTIPROCESSOR * self.device.multiprocessors // max(height, 1)
@@ -51,16 +60,16 @@ class CudaBackend(Backend):
         kernel = lifting.map_kernel(item, isinstance(size, tuple))
         return Launch(kernel, self.grid(count, min(lanes, MAX_GRID_HEIGHT)), (count, lanes, args), THREADS)
 
-    def sum(self, item: Function, count: int, limbs: Array, *args: Any) -> Launch:
+    def _sum(self, item: Function, count: int, limbs: Array, args: tuple[Any, ...]) -> Launch:
         grid = self.grid(count, len(limbs), 4 * THREADS)
         return Launch(lifting.sum_kernel(item), grid, (count, limbs, args), THREADS)
 
-    def maximum(self, item: Function, count: int, peak: Array, *args: Any) -> Launch:
+    def _maximum(self, item: Function, count: int, peak: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(
             lifting.maximum_kernel(item), self.grid(count, 1, 4 * THREADS), (count, peak, args), THREADS
         )
 
-    def tally(self, item: Function, count: int, counts: Array, *args: Any) -> Launch:
+    def _tally(self, item: Function, count: int, counts: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(
             lifting.tally_kernel(item), self.grid(count, len(counts)), (count, counts, args), THREADS
         )
@@ -81,22 +90,22 @@ class CudaBackend(Backend):
         return Launch(lifting.scatter_kernel(item), self.grid(count), (count, tables, args), THREADS)
 
     def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
-        budget = min(HISTOGRAM_BYTES, self.device.free_bytes() // 4)
+        budget = min(HISTOGRAM_BYTES, self.free_bytes() // 4)
         return budget, min(max(budget // bytes_per_tree, 1), MOST_TREES), leaves
 
     def feature_blocks(self, features: int) -> int:
         return blocks_for(features, scan.WARPS, MOST_FEATURE_BLOCKS)
 
-    def partition(self, growth: Growth, columns: Array, trees: int) -> Steps:
-        (code, table), rows = code_reader(columns), growth.rows.shape[2]
+    def partition(self, growth: Growth, bins: Bins, trees: int) -> Steps:
+        (code, table), rows = code_reader(bins), growth.rows.shape[2]
         grid = self.grid(rows + growth.wave.shape[1] * self.tile_rows, trees, THREADS * partition.LANE_ROWS)
         return Launch(partition.partition_kernel(code), grid, (growth, table), THREADS)
 
-    def _dense_splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
-        words, scan_slots = bins.rows.view(np.uint64), self._scanner(search, growth)
-        groups, multiprocessors = -(-len(bins.columns) // histogram.GROUP), self.device.multiprocessors
+    def _dense_builder(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+        words, features = bins.rows.view(np.uint64), len(growth.features.storage)
+        groups, multiprocessors = -(-features // histogram.GROUP), self.device.multiprocessors
 
-        def find_splits(statistics: Array, nodes: int) -> Steps:
+        def build(statistics: Array, nodes: int) -> Steps:
             layers = len(statistics) * search.planes // 2
             shares = max(1, 2 * multiprocessors // (groups * layers))  # two blocks fit on each
             return [
@@ -108,10 +117,9 @@ class CudaBackend(Backend):
                     histogram.THREADS,
                     histogram.SHARED_BYTES,
                 ),
-                scan_slots(statistics, nodes),
             ]
 
-        return find_splits
+        return build
 
     def _sparse_builder(self, search: Search, growth: Growth, entries: Entries) -> Stage:
         def build(statistics: Array, nodes: int) -> Steps:

@@ -1,5 +1,6 @@
 """One GPU, through CuPy: memory, kernel loading, launches and graphs."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -20,9 +21,9 @@ class Gpu:
     xp = cupy
 
     def __init__(self, number: int) -> None:
-        count = cupy.cuda.runtime.getDeviceCount()
-        if number >= count:
-            raise RuntimeError(f"there is no GPU {number}: CUDA sees {count}")
+        self.count = cupy.cuda.runtime.getDeviceCount()
+        if number >= self.count:
+            raise RuntimeError(f"there is no GPU {number}: CUDA sees {self.count}")
         self.number = number
         device = cupy.cuda.Device(number)
         self.multiprocessors = device.attributes["MultiProcessorCount"]
@@ -42,8 +43,30 @@ class Gpu:
                 cupy.cuda.get_current_stream().synchronize()
                 self._pool.free_all_blocks()
 
+    @property
+    def bus_id(self) -> str:
+        return cupy.cuda.Device(self.number).pci_bus_id
+
+    def nccl(self) -> Any:
+        """CuPy's binding. If the library is not installed, CuPy warns and this is None."""
+        from cupy.cuda import nccl
+
+        return nccl if nccl.available else None
+
     def free_bytes(self) -> int:
         return cupy.cuda.Device(self.number).mem_info[0] + self._pool.free_bytes()
+
+    def paged(self, shape: tuple[int, ...]) -> Array:
+        """Page-locked host memory, mapped into the GPU's addresses: kernels stream it over the bus."""
+        size = math.prod(shape)
+        pages = cupy.cuda.PinnedMemory(size, cupy.cuda.runtime.hostAllocMapped)
+        memory = cupy.cuda.UnownedMemory(pages.ptr, size, pages, self.number)
+        array = cupy.ndarray(shape, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
+        array.fill(0)
+        return array
+
+    def is_paged(self, array: Array) -> bool:
+        return isinstance(array.data.mem, cupy.cuda.UnownedMemory)
 
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)

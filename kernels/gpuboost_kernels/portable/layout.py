@@ -20,7 +20,7 @@ class Bins(NamedTuple):
     """A table as one uint8 code per cell, stored both ways; or as `sparse.SparseRows` in both places."""
 
     rows: Array  # (rows, row_bytes(features)), padded with zeros: for histograms and tree walks
-    columns: Array  # (features, rows): for the partition
+    columns: Array  # (features, rows): for the partition; of no features where memory is short
 
 
 def row_bytes(features: int) -> int:

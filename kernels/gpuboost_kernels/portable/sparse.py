@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost_kernels.portable.binning import count_up_to
-from gpuboost_kernels.portable.layout import MISSING, Forest, Growth
+from gpuboost_kernels.portable.layout import MISSING, Bins, Forest, Growth
 from gpuboost_kernels.portable.routing import child_for, feature_of
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar
@@ -84,9 +84,15 @@ def column_code(columns: Array, row: Scalar, feature: Scalar) -> Scalar:
     return columns[feature, row]
 
 
-def code_reader(columns: Array) -> tuple[Function, Array]:
-    """`code(table, row, feature)` for any `Bins.columns`, and the table to give it."""
-    return (sparse_code, columns.entries) if isinstance(columns, SparseRows) else (column_code, columns)
+def row_code(rows: Array, row: Scalar, feature: Scalar) -> Scalar:
+    return rows[U64(row), U64(feature)]
+
+
+def code_reader(bins: Bins) -> tuple[Function, Array]:
+    """`code(table, row, feature)` for any bins, and the table to give it."""
+    if isinstance(bins.columns, SparseRows):
+        return sparse_code, bins.columns.entries
+    return (column_code, bins.columns) if len(bins.columns) else (row_code, bins.rows)
 
 
 def bin_row(row: int, values: Array, edges: Edges, entries: Entries) -> None:

@@ -71,22 +71,24 @@ def _add_child(nodes: Array, index: int, side: int) -> None:
     child.lower, child.upper, child.waiting = parent.lower, parent.upper, False
 
 
-def place_children(team: Team, growth: Growth) -> None:
+def place_children(team: Team, growth: Growth, by_weight: bool) -> None:
     """Gives the fresh nodes their rows and their histogram slots, and queues the rows to be summed.
 
     The smaller child is built in a new slot, and the larger one inherits its parent's. Once the
-    stored slots are used up, both are built, in slots that the next wave uses again.
+    stored slots are used up, both are built, in slots that the next wave uses again. Processes
+    that share the rows must make one choice, so they go `by_weight`, which they all know.
     """
     at, stored = team.number, growth.settings.stored_slots
     nodes, offsets, size = growth.nodes[at], growth.offsets[at], growth.wave_sizes[at]
     for place in share(team, 0, size):
         parent, cursor = nodes[growth.wave[at, place]], growth.cursors[at, place]
         lefts, rights, expansion = cursor & 0xFFFFFFFF, cursor >> 32, parent.left >> 1
+        right_is_smaller = 2 * parent.left_sums[0] > parent.sums[0] if by_weight else lefts > rights
         for side in range(2):
             child = nodes[parent.left + side]
             child.begin, child.count = parent.begin + side * lefts, rights if side else lefts
             if 0 < expansion < stored:
-                child.built = (lefts > rights) == (side == 1)
+                child.built = right_is_smaller == (side == 1)
                 child.derived = child.searched and not child.built
                 child.slot = expansion if child.built else parent.slot
             else:
@@ -94,6 +96,14 @@ def place_children(team: Team, growth: Growth) -> None:
                 child.slot = stored + 2 * place + side if expansion else 0
             offsets[2 * place + side] = child.count if child.built else 0
     prefix_sum(team, offsets, 2 * size)
+
+
+def built_slots(tree: Record, settings: Settings) -> list[slice]:
+    """On the host: the slots that `place_children` may have given to the built ones of the fresh nodes."""
+    first, last, stored = int(tree["fresh"]) >> 1, int(tree["size"]) >> 1, settings.stored_slots
+    kept = slice(first, min(last, stored))
+    passing = slice(stored + 2 * max(stored - first, 0), stored + 2 * (last - first))
+    return [slots for slots in (kept, passing) if slots.start < slots.stop]
 
 
 @cache
