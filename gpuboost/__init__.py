@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 # Nothing is imported until it is used: the command line must start at once, and some modules need an extra.
 if TYPE_CHECKING:
+    from gpuboost import dask as dask
     from gpuboost import plot as plot
     from gpuboost.public import *  # noqa: F403
 else:
