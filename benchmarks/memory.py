@@ -30,15 +30,15 @@ def release_unused_memory(on_gpu: bool) -> None:
         c_library.malloc_trim(0)
 
 
-def peak_memory(job: Callable[[], object], on_gpu: bool) -> Memory:
+def peak_memory(job: Callable[[], object], on_gpu: bool, interval: float = SAMPLING_SECONDS) -> Memory:
     """Run `job`, and return the most memory in use beyond what was in use before it.
 
     Another process takes the samples, because a thread would see nothing while the job holds the GIL.
-    Sampling slows the job, so do not time the same run.
+    Frequent sampling slows the job, so do not time the same run.
     """
     release_unused_memory(on_gpu)
     connection, watcher_end = PROCESSES.Pipe()
-    watcher = PROCESSES.Process(target=_watch, args=(watcher_end, os.getpid(), on_gpu), daemon=True)
+    watcher = PROCESSES.Process(target=_watch, args=(watcher_end, os.getpid(), on_gpu, interval), daemon=True)
     watcher.start()
     watcher_end.close()
     before = connection.recv()
@@ -49,14 +49,15 @@ def peak_memory(job: Callable[[], object], on_gpu: bool) -> Memory:
     return Memory(peak.host_bytes - before.host_bytes, peak.device_bytes - before.device_bytes)
 
 
-def _watch(connection: Connection, process_id: int, on_gpu: bool) -> None:
+def _watch(connection: Connection, process_id: int, on_gpu: bool, interval: float) -> None:
     process = psutil.Process(process_id)
 
     def sample() -> Memory:
-        return Memory(process.memory_info().rss, gpu.used_bytes() if on_gpu else 0)
+        host = process.memory_info()  # pages of mapped files can be dropped at any time
+        return Memory(host.rss - getattr(host, "shared", 0), gpu.used_bytes() if on_gpu else 0)
 
     peak = sample()
     connection.send(peak)
-    while not connection.poll(SAMPLING_SECONDS):
+    while not connection.poll(interval):
         peak = Memory(*map(max, peak, sample()))
     connection.send(peak)

@@ -54,13 +54,13 @@ SHAPES = {
 }
 
 
-def make_table(shape: Shape, task: str) -> Table:
+def make_table(shape: Shape, task: str, seed: int = 1) -> Table:
     arrays = gpu.usable_cupy() or np
-    random = arrays.random.default_rng(1)
+    random = arrays.random.default_rng(seed)
     features = random.standard_normal((shape.rows + shape.held_out_rows, shape.columns), np.float32)
     features[:, ::7] = arrays.rint(features[:, ::7])  # real tables have columns with few values
     if task == "multiclass":
-        labels = arrays.stack([_signal(arrays, features, seed) for seed in range(shape.classes)]).argmax(0)
+        labels = arrays.stack([_signal(arrays, features, each) for each in range(shape.classes)]).argmax(0)
     else:
         labels = _signal(arrays, features, 1) + NOISE * random.standard_normal(len(features), np.float32)
         if task == "binary":
