@@ -1,19 +1,19 @@
 """Score and time each library with no parameters, on real tables."""
 
 import argparse
-import json
 import statistics
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn import ensemble
-from sklearn.metrics import log_loss, root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
 from benchmarks import options, report
 from benchmarks.isolation import Failure, run_isolated
 from benchmarks.libraries import LIBRARIES
+from benchmarks.real import DescribedTable
 from benchmarks.timing import timed
 
 TABLES = "flights", "adult", "higgs", "california", "bike", "letter", "covertype", "digits"
@@ -65,24 +65,17 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def mean_result(name: str, table: str, arguments: argparse.Namespace) -> tuple[float, float]:
-    facts = json.loads((arguments.folder / "datasets.json").read_text())[table]
-    frame, results = pd.read_parquet(arguments.folder / facts["file"]), []
-    labels, regression = frame.pop("target").to_numpy(), facts["task"] == "regression"
-    labels = labels if regression else np.unique(labels, return_inverse=True)[1]
+    source, results = DescribedTable(arguments.folder, table), []
     for seed in arguments.seeds:
-        training, test = np.split(
-            np.random.default_rng(seed).permutation(len(frame)), [int(0.8 * len(frame))]
-        )
-        x = prepared(name, frame, facts["categorical_columns"], training)
-        model = estimator(name, regression, facts["categorical_columns"], arguments)
+        training, test = source.split(seed)
+        x = prepared(name, source.frame, source.categorical, training)
+        model = estimator(name, source.is_regression, source.categorical, arguments)
+        fit = partial(model.fit, x.iloc[training], source.labels[training])
         if name == "gpuboost" and not results:
-            model.fit(x.iloc[training], labels[training])  # compiles
+            fit()  # compiles
         with threadpool_limits(arguments.threads):
-            _, seconds = timed(lambda: model.fit(x.iloc[training], labels[training]), on_gpu=False)  # noqa: B023
-        predictions = (model.predict if regression else model.predict_proba)(x.iloc[test])
-        results.append(
-            ((root_mean_squared_error if regression else log_loss)(labels[test], predictions), seconds)
-        )
+            _, seconds = timed(fit, on_gpu=False)
+        results.append((source.loss(model, x, test), seconds))
     return tuple(np.mean(results, axis=0))
 
 
