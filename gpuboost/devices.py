@@ -40,7 +40,7 @@ def _opened(device: str, threads: int) -> Backend:
             raise RuntimeError(f"device={device!r} has no usable GPU: {_reason(error)}") from error
         from gpuboost_kernels.cuda.backend import CudaBackend
 
-        return CudaBackend(gpu)
+        return CudaBackend(gpu, threads)
     from gpuboost_kernels.cpu.backend import CpuBackend
 
     return CpuBackend(threads)

@@ -7,7 +7,7 @@ from sklearn import ensemble
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from gpuboost import AdaBoostClassifier, AdaBoostRegressor, load
-from support import classes_of, fit_on_every_device, mixed_table
+from support import classes_of, fit_on_every_device, mixed_table, numeric_table
 
 
 def tie_free(classes, rows=3000):
@@ -163,3 +163,19 @@ def test_every_device_agrees(cuda, classes, algorithm):
     model = AdaBoostClassifier(algorithm=algorithm, **shared) if classes else AdaBoostRegressor(**shared)
     weights = np.linspace(1, 2, len(x))
     fit_on_every_device(model, x, classes_of(signal, classes) if classes else signal, sample_weight=weights)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        (AdaBoostClassifier(n_estimators="auto", learning_rate="auto", max_depth="auto"), (50, 1.0, 1)),
+        (AdaBoostClassifier(max_leaves=6), (50, 1.0, None)),
+        (AdaBoostRegressor(), (50, 1.0, 3)),
+        (AdaBoostRegressor(max_leaves=6), (50, 1.0, None)),
+        (AdaBoostRegressor(max_depth=3, max_leaves=6), (50, 1.0, 3)),
+    ],
+)
+def test_what_auto_becomes(model, expected):
+    x, signal = numeric_table(300)
+    params = model.set_params(device="cpu").fit(x, signal > 0).params_
+    assert (params["n_estimators"], params["learning_rate"], params["max_depth"]) == expected

@@ -39,7 +39,7 @@ def check(backend, rows, features, outputs, by_column, shape):
     before = np.random.default_rng(1).normal(size=(outputs, rows)).astype(np.float32)
     bins = Bins(backend.to_device(codes), backend.to_device(codes.T[: features * by_column]))
     scores = backend.to_device(before.copy())
-    backend.run(backend.add_trees(bins, trees.on(backend), backend.to_device(trees.starts), scores))
+    backend.run(backend.add_trees(bins, *trees.on(backend), scores))
     np.testing.assert_array_equal(
         backend.to_host(scores), walked_scores(trees.forest, trees.starts, codes, before)
     )

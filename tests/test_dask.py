@@ -3,6 +3,7 @@
 import os
 import signal as signals
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import dask
@@ -197,6 +198,7 @@ def test_bad_input_is_named(client):
         (x[:0], y[:0], {}, "X has 0 sample"),
         (x, None, {}, "requires y"),
         (x.compute(), y, {}, "X must be a Dask array or DataFrame, not ndarray"),
+        (x, y, {"eval_set": [(x.compute(), y)]}, r"X of eval_set\[0\] must be a Dask"),
         (x, y, {"qid": y}, "unexpected keyword argument 'qid'"),
         (x, y, {"eval_set": [held]}, "a Dataset in eval_set cannot be distributed"),
         (x.map_blocks(sparse.csr_matrix), y, {}, "sparse partitions, which cannot be distributed"),
@@ -234,11 +236,35 @@ def test_prediction_with_offsets():
     )
     for lazy in (
         predict(model, da.from_array(x, 70), base_margin=da.from_array(y / 2, 110)),
+        predict(model, table.drop(columns="offset").values, base_margin=table["offset"].values),
         predict(model, table, base_margin=table["offset"]),
     ):
         np.testing.assert_array_equal(lazy.compute(scheduler="sync"), model.predict(x, base_margin=y / 2))
     with pytest.raises(ValueError, match="base_margin"):
         predict(model, table)
+
+
+def test_prediction_leaves_callbacks_behind(client, tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        model = GPUBoostRegressor(**FEW, callbacks=lambda number, metrics: print(number, file=log))
+        lazy = predict(model.fit(FRAME, SIGNAL), placed(client, FRAME))
+        np.testing.assert_array_equal(client.compute(lazy).result(), model.predict(FRAME))
+
+
+def test_fits_take_turns(client):
+    x, models = placed(client, FRAME), [GPUBoostRegressor(**FEW, subsample=share) for share in (0.5, 0.7)]
+    with ThreadPoolExecutor(2) as pool:
+        for model in pool.map(lambda model: fit(model, x, SIGNAL, client), models):
+            assert_same_model(clone(model).fit(FRAME, SIGNAL), model)
+    assert dask.config.get("scheduler", None) is None
+
+
+def test_rows_that_were_lost_before_the_fit_are_reported(client):
+    part = client.scatter(np.ones((9, 2)), hash=False)
+    x = da.from_delayed(part, (9, 2), float)
+    client.cancel([part])
+    with pytest.raises(WorkerLostError, match="before the fit began"):
+        fit(GPUBoostRegressor(**FEW), x, np.arange(9), client)
 
 
 def test_without_a_client_a_cluster_starts_that_only_this_machine_can_reach():

@@ -16,7 +16,7 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/adaboost.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/adaboost.md", "docs/dask.md"])
 def test_a_pages_code_runs(page, capsys):
     exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), flags=re.S)), {})
     assert capsys.readouterr().out

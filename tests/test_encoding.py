@@ -274,18 +274,12 @@ def test_modes():
     assert [encoded_columns(medium, rows, "auto", True) for rows in (3000, 10**6)] == [[0], []]
     with pytest.raises(ValueError, match="cannot split by sets"):
         learned(examples, loss, "sets", sets=False)
-    with pytest.raises(ValueError, match="category_encoding must be one of"):
-        learned(examples, loss, "one_hot")
 
 
 def test_nothing_is_copied_when_nothing_is_encoded():
     examples, loss = problem(*shops())
     dataset, (encoding, bins) = examples.dataset, learn_encoding(examples, loss, "sets", 5, True, True)
-    assert (
-        encoding
-        == Encoding.plain(dataset.schema)
-        == Encoding.from_state(dataset.schema, *encoding.to_state())
-    )
+    assert encoding == Encoding(dataset.schema) == Encoding.from_state(dataset.schema, *encoding.to_state())
     assert bins.rows is dataset.rows is encoding.apply(dataset.backend, dataset.rows, dataset.level_codes)
     assert bins.columns is encoding.training_bins(examples, loss).columns
 

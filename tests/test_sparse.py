@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from gpuboost import AdaBoostClassifier, Dataset, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.data import blocks, edges, sparse_edges
-from gpuboost.data.sparse_binning import dense_rows
+from gpuboost.data.sparse_codes import dense_rows
 from gpuboost.model import batches, replay
 from gpuboost_kernels.cpu import backend as cpu
 from gpuboost_kernels.portable.sparse import SparseRows

@@ -217,3 +217,20 @@ def test_the_progress_bar_shows_rounds_and_metrics(capsys):
     assert capsys.readouterr().err == ""
     GPUBoostRegressor(n_estimators=3, verbose=True, **PLAIN).fit(x, y, eval_set=[(x, y)])
     assert "3/3" in (shown := capsys.readouterr().err) and "rmse=" in shown
+
+
+def test_a_model_with_set_splits_cannot_continue_as_symmetric():
+    frame, signal = mixed_table(300)
+    model = GPUBoostRegressor(n_estimators=2, warm_start=True, **PLAIN).fit(frame, signal)
+    with pytest.raises(ValueError, match="splits categories by sets"):
+        model.set_params(n_estimators=4, grow_policy="symmetric").fit(frame, signal)
+
+
+@pytest.mark.parametrize("kind", [GPUBoostRegressor, GPUBoostClassifier])
+@pytest.mark.parametrize(("fitted", "given"), [(1, 3), (3, 1), (2, 3)])
+def test_evaluate_refuses_another_number_of_targets(kind, fitted, given):
+    x, _ = numeric_table(300)
+    labels = (x[:, [0, 1, 3]] > 0).astype(int)
+    model = kind(n_estimators=2, device="cpu").fit(x, labels[:, :fitted].squeeze())
+    with pytest.raises(ValueError, match=f"y has {given} columns where {fitted} are expected"):
+        model.evaluate(x, labels[:, :given].squeeze())

@@ -71,7 +71,7 @@ class Dart(GradientBoosting):
 
     def _add(self, trees: Trees) -> None:
         backend = self.setup.backend
-        forest, starts = trees.on(backend), backend.to_device(trees.starts)
+        forest, starts = trees.on(backend)
         backend.run(
             [
                 (

@@ -1,6 +1,7 @@
 """Grows trees in waves. It owns the node tables, row buffers and histograms, and knows no device."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,31 @@ class Shape:
         return replace(self, search=search, settings=self.settings._replace(max_step=np.inf))
 
 
+class Budget(NamedTuple):
+    together: int  # trees that grow at once
+    width: int  # nodes of one tree that a wave expands
+    stored: int  # histograms of one tree that are kept for subtraction
+    slots: int  # those, and the ones that last for a wave
+
+
+def _budget(backend: Backend, shape: Shape, trees: int, expansions: int, slot_bytes: int) -> Budget:
+    """What the histogram memory of the smallest peer allows."""
+    splits = shape.settings.max_splits
+    limits = backend.peers.gather(backend.wave_limits(slot_bytes * expansions, splits))
+    memory, most_together, speculation = map(min, zip(*limits, strict=True))
+    batches, last_level = -(-trees // most_together), -(-expansions // 2)
+    together = -(-trees // batches)
+    if shape.search.symmetric:  # a level is one wave, and needs all its histograms at once
+        return Budget(together, last_level, expansions, expansions)
+    width = max(1, min(WIDEST_WAVE, speculation if shape.policy == "leafwise" else splits, last_level))
+    affordable = memory // (slot_bytes * together)
+    if expansions <= affordable:
+        return Budget(together, width, expansions, expansions)
+    width = max(1, min(width, affordable // 4))
+    stored = max(1, affordable - 2 * width)
+    return Budget(together, width, stored, stored + 2 * width)
+
+
 class Grower:
     """Grows a round's `trees` trees, as many at once as the backend's histogram budget allows.
 
@@ -49,19 +75,7 @@ class Grower:
         expansions = min(1 + splits * (SPECULATION if leafwise else 1), 1 << min(settings.max_depth - 1, 30))
         cells = int(layout.cell_offsets(shape.features["width"])[-1])
         slot_size = (cells + TOTAL_CELLS * isinstance(bins.rows, SparseRows)) * planes
-        limits = backend.peers.gather(backend.wave_limits(8 * slot_size * expansions, splits))
-        budget, together, speculation = map(min, zip(*limits, strict=True))
-        self.together = -(-trees // -(-trees // together))
-        affordable = budget // (8 * slot_size * self.together)
-        self.width = max(1, min(WIDEST_WAVE, speculation if leafwise else splits, -(-expansions // 2)))
-        if shape.search.symmetric:  # a level is one wave, and needs all its histograms at once
-            self.width, affordable = -(-expansions // 2), expansions
-        if expansions <= affordable:
-            stored = slots = expansions
-        else:
-            self.width = max(1, min(self.width, affordable // 4))
-            stored = max(1, affordable - 2 * self.width)
-            slots = stored + 2 * self.width
+        self.together, self.width, stored, slots = _budget(backend, shape, trees, expansions, 8 * slot_size)
 
         def each(*size: int) -> tuple[int, ...]:
             return self.together, *size

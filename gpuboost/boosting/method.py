@@ -49,7 +49,7 @@ class Method:
     def resume(self, trees: Trees, notes: Mapping[str, list[float]]) -> None:
         """Continues from the trees and notes of an earlier fit."""
         backend = self.setup.backend
-        forest, starts = trees.on(backend), backend.to_device(trees.starts)
+        forest, starts = trees.on(backend)
         backend.run([each.add(forest, starts) for each in (self.setup.train, *self.setup.others)])
         self._parts = [trees]
 

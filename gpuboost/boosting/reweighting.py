@@ -53,11 +53,11 @@ class Reweighting(Method):
     def reweigh(self, log_factor: Function, *args: Any) -> Steps:
         """Makes `weights` the rows' own times exp(`log_factor(row, rows, *args)`), with the largest at 1."""
         backend, examples = self.setup.backend, self.setup.train.examples
-        peak, (key, weigh) = backend.xp.zeros(1, np.int64), _weighing(log_factor)
+        peak, key = backend.xp.zeros(1, np.int64), _log_weight(log_factor)
         return [
             backend.clear(peak),
             backend.maximum(key, examples.count, peak, examples.rows, self.weights, args),
-            backend.map(weigh, examples.count, self.weights, peak),
+            backend.map(_weigh, examples.count, self.weights, peak),
         ]
 
     def collect(self, rounds: int) -> tuple[int, bool]:
@@ -79,13 +79,13 @@ class Reweighting(Method):
 
 
 @cache
-def _weighing(log_factor: Function) -> tuple[Function, Function]:
+def _log_weight(log_factor: Function) -> Function:
     def log_weight(row: int, rows: Rows, weights: Array, args: Any) -> Scalar:
         value = log_factor(row, rows, *args)
         weights[row] = value = value + log(weight_of(rows, row)) if len(rows.weights) else value
         return sort_key(value)
 
-    return log_weight, _weigh
+    return log_weight
 
 
 def _weigh(row: int, weights: Array, peak: Array) -> None:

@@ -103,7 +103,7 @@ def scored_by(model: Model, data: Labelled, backend: Backend) -> Examples:
     examples = Examples(backend, *data, model.loss.outputs, model.units)
     model.loss.check(examples)
     scored = Scored(examples, _scoring_bins(backend, model.encoding, data.dataset))
-    forest, starts = model.trees.on(backend), backend.to_device(model.trees.starts)
+    forest, starts = model.trees.on(backend)
     backend.run(add_start(backend, model.start, examples.rows.scores), scored.add(forest, starts))
     return examples
 

@@ -16,7 +16,7 @@ from gpuboost.cli.scoring import feature_names, label_kind, model_parts, offset_
 from gpuboost.cli.source import Roles, Source
 from gpuboost.data import Dataset
 from gpuboost.estimators.labels import class_numbers
-from gpuboost.estimators.regressor import numeric_targets
+from gpuboost.estimators.targets import numeric_targets
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost.losses.normal import Normal

@@ -1,6 +1,6 @@
 """The client's side of a fit: it starts a task on each worker that has rows, and watches them."""
 
-import copy
+import logging
 import sys
 import time
 import uuid
@@ -16,7 +16,8 @@ from gpuboost.callbacks import as_callbacks
 from gpuboost.dask.links import POLL_SECONDS, WorkerLostError, accept_links
 from gpuboost.dask.member import Order, take_part
 from gpuboost.dask.relay import Line, attend
-from gpuboost.dask.shares import Arguments, spread
+from gpuboost.dask.shares import LOST_EARLY, Arguments, spread
+from gpuboost.data.progress import QUIET_SECONDS
 from gpuboost.devices import backend_for
 from gpuboost.estimators.base import Estimator
 from gpuboost.estimators.inputs import eval_items
@@ -46,8 +47,7 @@ def fit(
     tables = [{"X": X, "y": y, **columns}, *eval_items(eval_set)]
     if not all(isinstance(table, Mapping) for table in tables):
         raise ValueError("a Dataset in eval_set cannot be distributed: pass Dask collections")
-    # Two fits that each held some workers' only threads would wait for each other.
-    with _connected(client, estimator.device) as client, client.as_current(), Lock("gpuboost-fit"):
+    with _connected(client, estimator.device) as client, _turn(client):
         fitted, messages = _run(client, estimator, tables)
     own = {name: value for name, value in estimator.get_params(deep=False).items() if name in CLIENTS_OWN}
     classes = getattr(fitted, "classes_", None)
@@ -80,16 +80,30 @@ def _connected(client: Client | None, device: str) -> Iterator[Client]:
         yield own
 
 
+@contextmanager
+def _turn(client: Client) -> Iterator[None]:
+    """Two fits that each held some workers' only threads would wait for each other for ever."""
+    lock, waits = Lock("gpuboost-fit", scheduler_rpc=client.scheduler, loop=client.loop), 0
+    while not lock.acquire(timeout=1):
+        if (waits := waits + 1) == QUIET_SECONDS:
+            logging.getLogger("gpuboost").warning(
+                "gpuboost is waiting for another fit on this cluster; a minute at most, if its client died"
+            )
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def _run(client: Client, estimator: Any, tables: list[Arguments]) -> tuple[Any, list[Warning | str]]:
-    callbacks, bare = as_callbacks(getattr(estimator, "callbacks", None)), copy.copy(estimator)
-    if callbacks:
-        bare.callbacks = None
-    if hasattr(bare, "params_"):
-        bare.params_ = {name: None if name == "callbacks" else value for name, value in bare.params_.items()}
+    callbacks, bare = as_callbacks(getattr(estimator, "callbacks", None)), estimator._without_callbacks()
     spreads, workers = spread(client, tables)
     is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     order = Order(f"gpuboost-{uuid.uuid4().hex}", workers, bare, bool(callbacks), is_watched)
-    client.run(accept_links, workers=workers)
+    try:
+        client.run(accept_links, workers=workers)
+    except OSError as error:
+        raise WorkerLostError(LOST_EARLY) from error
     tasks = {
         worker: client.submit(
             take_part,

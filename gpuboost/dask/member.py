@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from distributed import get_client, get_worker
+from distributed import Client, get_worker
 
 from gpuboost.dask.links import Links
 from gpuboost.dask.relay import DONE, ClientCallbacks, ClientScreen, Line
@@ -40,7 +40,12 @@ def take_part(order: Order, shares: list[dict[str, Any]]) -> tuple[Any, list[War
         links.open()
         line, caught = None, []
         if links.rank == 0:
-            line = stack.enter_context(closing(Line(order.name, get_client(), True, links.check)))
+            client = Client(
+                worker.scheduler.address, worker.loop, security=worker.security, set_as_default=False
+            )
+            line = stack.enter_context(
+                closing(Line(order.name, stack.enter_context(closing(client)), True, links.check))
+            )
             stack.enter_context(showing_on(ClientScreen(line, order.is_watched)))
             caught = stack.enter_context(warnings.catch_warnings(record=True))
         else:
@@ -52,10 +57,8 @@ def take_part(order: Order, shares: list[dict[str, Any]]) -> tuple[Any, list[War
         _fit(estimator, shares, backend)
         if line is None:
             return None
-        if order.has_callbacks:
-            estimator.callbacks = estimator.params_["callbacks"] = None
         line.send(DONE)
-        return estimator, [each.message for each in caught]
+        return estimator._without_callbacks(), [each.message for each in caught]
 
 
 def _fit(estimator: Any, shares: list[dict[str, Any]], backend: Backend) -> None:

@@ -1,6 +1,5 @@
 """Prediction, a partition at a time."""
 
-import copy
 from typing import Any
 
 import dask
@@ -37,7 +36,8 @@ def predict(estimator: Any, X: Any, *, method: str = "predict", base_margin: Any
         )
     X, empty = X.rechunk({1: -1}), predictor.nothing
     if dask.is_dask_collection(base_margin):
-        base_margin = base_margin.reshape(X.shape[0], -1).rechunk((X.chunks[0], -1))
+        base_margin = base_margin[:, None] if base_margin.ndim == 1 else base_margin
+        base_margin = base_margin.rechunk({1: -1} if np.isnan(X.shape[0]) else (X.chunks[0], -1))
     return dask.array.map_blocks(
         _predict_block,
         X,
@@ -53,7 +53,7 @@ class Predictor:
     """Dask runs partitions side by side, so each takes one thread unless `n_jobs` says otherwise."""
 
     def __init__(self, estimator: Any, method: str, has_offsets: bool) -> None:
-        self._estimator, self._method = copy.copy(estimator), method
+        self._estimator, self._method = estimator._without_callbacks(), method
         self._estimator.device = "cpu"  # the client may have no GPU
         self.nothing = self._of(np.full((1, estimator.n_features_in_), np.nan), 0.0 if has_offsets else None)[
             :0

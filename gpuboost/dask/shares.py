@@ -3,12 +3,13 @@
 from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import dask
 import dask.array
 import numpy as np
-from distributed import Client, Future, futures_of, wait
+from distributed import Client, Future, futures_of
 
 from gpuboost.dask.links import WorkerLostError
 from gpuboost.data.arrays import as_array, on_host
@@ -19,6 +20,9 @@ from gpuboost_kernels.backend import Backend
 Arguments = Mapping[str, Any]  # "X", and those with a value for each of its rows
 
 
+LOST_EARLY = "a worker was lost before the fit began"
+
+
 class Partition(NamedTuple):
     future: Future
     rows: slice  # of the whole
@@ -27,22 +31,26 @@ class Partition(NamedTuple):
 class Spread:
     """A table and its per-row arguments, computed on the cluster."""
 
-    def __init__(self, client: Client, futures: Mapping[str, list[Future]], load: Counter[str]) -> None:
+    def __init__(
+        self, client: Client, label: str, futures: Mapping[str, list[Future]], load: Counter[str]
+    ) -> None:
         """`load` counts each worker's rows; a partition with several copies goes to the least loaded."""
+        for future in futures["X"]:
+            future.exception()  # waits; any error is raised when the rows are counted
         copies = client.who_has(futures["X"])  # before counting rows makes any more
         self._columns = {name: _partitions(client, own) for name, own in futures.items()}
         rows = {name: own[-1].rows.stop if own else 0 for name, own in self._columns.items()}
         if not rows["X"]:
-            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+            raise ValueError(f"{label} has 0 sample(s) while a minimum of 1 is required.")
         for name, count in rows.items():
             if count != rows["X"]:
                 raise ValueError(
-                    f"X and {name} have inconsistent numbers of samples: {rows['X']} and {count} rows"
+                    f"{label} and {name} have inconsistent numbers of samples: {rows['X']} and {count} rows"
                 )
         self._table, self._holders = self._columns.pop("X"), []
         for part in self._table:
             if not copies[part.future.key]:
-                raise WorkerLostError("a worker was lost before the fit began")
+                raise WorkerLostError(LOST_EARLY)
             self._holders.append(holder := min(sorted(copies[part.future.key]), key=load.__getitem__))
             load[holder] += part.rows.stop - part.rows.start
 
@@ -63,16 +71,20 @@ def spread(client: Client, tables: Sequence[Arguments]) -> tuple[list[Spread], l
     Everything is computed in one graph, unoptimised: a shuffle that ran once for X and once for y
     could order their rows differently.
     """
-    for table in tables:
+    labels = ["X", *(f"X of eval_set[{place}]" for place in range(len(tables) - 1))]
+    for label, table in zip(labels, tables, strict=True):
         if not dask.is_dask_collection(table["X"]):
-            raise TypeError(f"X must be a Dask array or DataFrame, not {type(table['X']).__name__}")
+            raise TypeError(f"{label} must be a Dask array or DataFrame, not {type(table['X']).__name__}")
     lazy = [{name: _delayed(value) for name, value in table.items() if value is not None} for table in tables]
     everything = [part for table in lazy for parts in table.values() for part in parts]
     computed = (futures_of(part)[0] for part in client.persist(everything, optimize_graph=False))
     futures = [{name: [next(computed) for _ in parts] for name, parts in table.items()} for table in lazy]
-    wait([future for table in futures for own in table.values() for future in own])
     load: Counter[str] = Counter()
-    return [Spread(client, table, load) for table in futures], sorted(load)
+    try:
+        spreads = [Spread(client, *each, load) for each in zip(labels, futures, strict=True)]
+    except CancelledError as error:  # scattered data cannot be computed again
+        raise WorkerLostError(LOST_EARLY) from error
+    return spreads, sorted(load)
 
 
 def opened(share: dict[str, Any], backend: Backend, names: list[str] | None) -> dict[str, Any]:

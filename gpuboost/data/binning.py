@@ -1,6 +1,7 @@
 """Turns a table into codes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,15 +39,14 @@ def search_tables(edges: Sequence[np.ndarray], precision: np.dtype) -> np.ndarra
     return np.concatenate([rounded[:, GROUP - 1 :: GROUP], rounded], axis=1)
 
 
+def unwatched(thresholds: np.ndarray, xp: Any) -> Coding:
+    """A coding that does not look out for values that the sample missed."""
+    watch = xp.zeros(len(thresholds), np.int32), xp.empty((0, CODES), thresholds.dtype)
+    return Coding(xp.asarray(thresholds), *watch, xp.empty((0, UNSAMPLED_SLOTS), np.int64))
+
+
 def apply_edges(reader: Reader, thresholds: np.ndarray, bins: Bins, features: slice | None = None) -> None:
-    xp = reader.backend.xp
-    watch = xp.zeros(len(thresholds), np.int32), xp.empty((0, CODES), reader.precision)
-    _bin(
-        reader,
-        Coding(xp.asarray(thresholds), *watch, xp.empty((0, UNSAMPLED_SLOTS), np.int64)),
-        bins,
-        features,
-    )
+    _bin(reader, unwatched(thresholds, reader.backend.xp), bins, features)
 
 
 def learn_edges(

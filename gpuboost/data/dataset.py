@@ -21,7 +21,7 @@ from gpuboost.data.room import Room
 from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
 from gpuboost.data.shards import Shard
-from gpuboost.data.sparse_binning import take_rows, with_columns
+from gpuboost.data.sparse_codes import take_rows, with_columns
 from gpuboost.data.sparse_edges import learn_sparse_edges
 from gpuboost.data.sparse_tables import SparseTable, refuse_categories
 from gpuboost.data.streams import open_reader, shard_of
@@ -90,9 +90,8 @@ class Dataset:
             device = reference.backend.name
         self.backend: Backend = devices.backend_for(device, n_jobs, memory_limit).among(shard_of(X).peers)
         self.room = Room(self.backend)
-        self._n_jobs = getattr(self.backend, "threads", n_jobs)
         self._columns: Array | None = None
-        with self.backend.active(), Workers(self._n_jobs) as workers:
+        with self.backend.active(), Workers(self.backend.threads) as workers:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
             self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
@@ -178,7 +177,7 @@ class Dataset:
             with self.backend.active():
                 self._columns = with_columns(self.rows, self.backend)
         elif self._columns is None:
-            with self.backend.active(), Workers(self._n_jobs) as workers:
+            with self.backend.active(), Workers(self.backend.threads) as workers:
                 self._columns = transposed(self.rows, self.schema.n_features, self.room, workers)
         return Bins(self.rows, self._columns)
 

@@ -1,11 +1,11 @@
-"""Turns a sparse table into codes, and picks rows from codes of either kind."""
+"""Turns a sparse table into codes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.data.binning import empty_bins
+from gpuboost.data.sparse_codes import dense_rows
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable import sparse
 from gpuboost_kernels.portable.binning import count_up_to
@@ -15,9 +15,6 @@ from gpuboost_kernels.steps import Array
 
 U = np.uint64  # an unsigned index needs no test for wrapping
 DENSE_SHARE = 0.1  # a table that stores this share of its cells gets dense bins
-COLUMN_SHARE = 0.01  # a feature that this share of the rows store gets a whole column
-COLUMN_BYTES_PER_ENTRY = 4  # limits those columns
-COUNTED_ROWS = 1 << 14  # features are counted in at most this many rows
 ENTRY_BYTES = 32  # while it is binned: a copy of it, its cell, and its part of a filter
 
 
@@ -90,48 +87,3 @@ def _bin_picked_row(row: int, stored: Stored, edges: Edges, words: Array, codes:
 
 def _edges_on(backend: Backend, edges: Edges) -> Edges:
     return Edges(backend.to_device(edges.values), backend.to_device(edges.starts), edges.depth)
-
-
-def dense_rows(codes: Array, backend: Backend) -> Array:
-    """Any `Bins.rows`, with a byte for each cell."""
-    if not isinstance(codes, SparseRows):
-        return codes
-    entries, features = codes.entries, len(codes.entries.zero_codes)
-    rows = empty_bins(len(codes), features, backend, by_column=False).rows
-    rows[:, :features] = entries.zero_codes
-    backend.run(backend.map(sparse.spread_row, len(rows), entries, rows, cost=len(entries.filters)))
-    return rows
-
-
-def with_columns(codes: SparseRows, backend: Backend) -> SparseRows:
-    """Adds whole columns for the commonest features, where a look-up would often need a search."""
-    xp, entries, rows = backend.xp, codes.entries, len(codes)
-    offsets, size = backend.to_host(entries.offsets).astype(np.int64), len(entries.cells)
-    stride, cell_counts = 1 + rows // COUNTED_ROWS, xp.zeros(int(offsets[-1]), np.int64)
-    backend.run(backend.scatter(sparse.count_cells, rows // stride, cell_counts, entries, stride))
-    counts = stride * np.add.reduceat(backend.to_host(cell_counts), offsets[:-1])
-    commonest = np.argsort(-counts)[: COLUMN_BYTES_PER_ENTRY * size // rows]
-    chosen, places = commonest[counts[commonest] >= COLUMN_SHARE * rows], np.full(len(counts), -1, np.int32)
-    if not len(chosen):
-        return codes
-    places[chosen] = np.arange(len(chosen))
-    targets = np.repeat(256 * places - offsets[:-1], np.diff(offsets)) + np.arange(offsets[-1])
-    columns = xp.empty((len(chosen), rows), np.uint8)
-    columns[...] = entries.zero_codes[chosen][:, None]
-    entries = entries._replace(columns=columns, places=backend.to_device(places))
-    targets = backend.to_device(targets.astype(np.int32))
-    backend.run(backend.map(sparse.fill_columns, rows, entries, targets, cost=len(entries.filters)))
-    return SparseRows(entries)
-
-
-def take_rows(codes: Array, picked: Array, backend: Backend) -> Array:
-    """Some rows of any `Bins.rows`."""
-    if not isinstance(codes, SparseRows):
-        return codes.take(picked, axis=0)
-    xp, source = backend.xp, codes.entries
-    starts = xp.zeros(len(picked) + 1, np.int64)
-    starts[1:] = xp.cumsum(xp.diff(source.starts)[picked])
-    cells, filters = xp.empty(int(starts[-1]), np.uint32), source.filters.take(picked, axis=1)
-    target = source._replace(starts=starts, cells=cells, filters=filters)
-    backend.run(backend.map(sparse.copy_row, len(picked), picked, source, target, cost=len(filters)))
-    return SparseRows(target)

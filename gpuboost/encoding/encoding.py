@@ -35,10 +35,6 @@ class Encoding:
     seed: int = 0  # of the order of the training rows
     standards: tuple[Standard, ...] = ()  # by lane
 
-    @classmethod
-    def plain(cls, schema: Schema) -> Self:
-        return cls(schema)
-
     @cached_property
     def sources(self) -> list[tuple[int, ...]]:
         """The one or two columns that each feature comes from."""
@@ -63,11 +59,14 @@ class Encoding:
         if not self.derived:
             return rows
         encoded = widened(backend, rows, len(self.sources))
+        self.write_derived(backend, Block(rows, level_codes), encoded)
+        return encoded
+
+    def write_derived(self, backend: Backend, block: Block, encoded: Array) -> None:
         for group in self._by_columns():
-            cells = group[0][1].cells.of_rows(backend, self.schema, Block(rows, level_codes))
+            cells = group[0][1].cells.of_rows(backend, self.schema, block)
             for feature, derived in group:
                 write_looked_up(backend, derived, cells, encoded, feature)
-        return encoded
 
     def training_bins(self, examples: Examples, loss: Loss) -> Bins:
         """The codes of rows to train on, whose scores are at the start.

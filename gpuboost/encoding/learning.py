@@ -20,7 +20,6 @@ from gpuboost.losses.examples import Examples
 from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.portable.routing import MAX_FEATURES
 
-MODES = "auto", "sets", "target"
 ROWS_PER_SQUARED_LEVEL = 64
 
 
@@ -51,8 +50,6 @@ def learn_encoding(
 
 
 def encoded_columns(schema: Schema, rows: int, mode: str, allow_sets: bool) -> list[int]:
-    if mode not in MODES:
-        raise ValueError(f"category_encoding must be one of {', '.join(map(repr, MODES))}, not {mode!r}")
     sizes = {column: len(levels) for column, levels in enumerate(schema.levels) if levels is not None}
     if mode == "sets" and sizes and not allow_sets:
         raise ValueError('these trees cannot split by sets, so category_encoding must be "auto" or "target"')

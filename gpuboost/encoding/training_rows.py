@@ -41,5 +41,5 @@ class TrainingRows:
         write_binned(self.backend, by_row, derived.edges / self.residuals.units[lane], self._rows, feature)
 
     def bins(self) -> Bins:
-        with Workers(getattr(self.backend, "threads", 1)) as workers:
+        with Workers(self.backend.threads) as workers:
             return Bins(self._rows, transposed(self._rows, self._features, self._dataset.room, workers))

@@ -20,9 +20,8 @@ from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators import defaults
 from gpuboost.estimators.base import Encoder, Estimator, Stoppable, estimator
 from gpuboost.estimators.classifier import Classification
-from gpuboost.estimators.inputs import warn_of_column
 from gpuboost.estimators.labels import class_numbers
-from gpuboost.estimators.regressor import numeric_targets
+from gpuboost.estimators.targets import numeric_targets, warn_of_column
 from gpuboost.losses.base import Loss
 from gpuboost.losses.votes import BinaryVote, ClassVotes, MedianVote
 from gpuboost.model.batches import Work
@@ -44,9 +43,9 @@ class Reweighted(Estimator):
     ) -> Choices:
         if data.dataset.base_margin is not None:
             raise ValueError(f"{type(self).__name__} takes no base_margin")
-        if isinstance(given["max_leaves"], Integral) and given["max_depth"] == type(self).max_depth:
-            given = {**given, "max_depth": None}  # setting only the leaves lifts the depth
-        return Choices(defaults.for_adaboost(given, data.dataset))
+        if isinstance(given["max_leaves"], Integral) and given["max_depth"] == 1:
+            given = {**given, "max_depth": None}  # a stump's depth is the default, which the leaves lift
+        return Choices(defaults.for_adaboost(given, data.dataset, 3 if loss.task == "regression" else 1))
 
     def _record(self, name: str) -> np.ndarray:
         check_is_fitted(self)
@@ -139,7 +138,7 @@ def _margins(scores: np.ndarray, numbers: np.ndarray, votes: float) -> np.ndarra
 class AdaBoostRegressor(RegressorMixin, Reweighted):
     """AdaBoost.R2: the weighted median of trees fitted to reweighted rows. See docs/adaboost.md."""
 
-    max_depth: int | str | None = 3
+    max_depth: int | str | None = "auto"
     loss: str = "linear"
 
     def _problem(
@@ -157,7 +156,7 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
         return AdaBoostR2(setup)
 
     def _medians(self, table: Any, rounds: int | None = None) -> Array:
-        backend = self._backend()
+        backend = self._predicting_backend(table)
         return weighted_medians(self.model_, self.estimator_weights_[:rounds], table, backend)
 
     def predict(self, X: Any) -> Array:

@@ -20,6 +20,7 @@ from gpuboost.estimators.explaining import Explaining
 from gpuboost.estimators.exporting import Exporting
 from gpuboost.estimators.inputs import evaluation_sets, fit_backend, training_set
 from gpuboost.estimators.parameters import check_names, check_values, is_auto
+from gpuboost.estimators.targets import target_columns
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import check_offsets_shape
 from gpuboost.metrics import measure, metric_names
@@ -147,6 +148,15 @@ class Estimator(Explaining, Exporting):
     def _method(self, setup: Setup) -> Method:
         raise NotImplementedError
 
+    def _without_callbacks(self) -> Self:
+        """A copy for other processes. Callbacks may hold what cannot be sent, such as an open file."""
+        bare = copy(self)
+        if hasattr(self, "callbacks"):
+            bare.set_params(callbacks=None)
+            if hasattr(self, "params_"):
+                bare.params_ = self.params_ | {"callbacks": None}
+        return bare
+
     def save(self, path: FilePath) -> None:
         """Writes the fitted estimator to one file, for `gpuboost.load`. A failure keeps the old file."""
         saving.save(self, path)
@@ -181,6 +191,8 @@ class Stoppable(Estimator):
             raise ValueError("the model was fitted with base_margin, so it needs one to be evaluated")
         if str(given.get("objective")).startswith(saving.CUSTOM):  # labels are read alike without its code
             given["objective"] = getattr(type(self), "objective", None)
+        if (columns_given := target_columns(dataset)) != model.loss.target_columns:
+            raise ValueError(f"y has {columns_given} columns where {model.loss.target_columns} are expected")
         encode = self._problem(given, dataset, backend, getattr(self, "classes_", None))[1]
         return measure(metrics, scored_by(model, encode(dataset), backend), model.loss)
 

@@ -10,9 +10,8 @@ from sklearn.metrics import accuracy_score
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
-from gpuboost.estimators.inputs import warn_of_column
 from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of
-from gpuboost.estimators.regressor import given_targets, numeric_targets, target_columns
+from gpuboost.estimators.targets import given_targets, numeric_targets, target_columns, warn_of_column
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import floats

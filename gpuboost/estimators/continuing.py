@@ -25,6 +25,8 @@ def check_continuation(given: Mapping[str, Any], earlier: Outcome, loss: Loss, d
         raise ValueError(f"warm_start needs the same objective and targets: {model.loss}, not {loss}")
     if model.needs_offsets != (dataset.base_margin is not None):
         raise ValueError("warm_start needs base_margin in both fits, or in neither")
+    if given["grow_policy"] == "symmetric" and model.encoding.is_set.any():
+        raise ValueError("warm_start's model splits categories by sets, which symmetric trees cannot")
     for name in FIXED:
         if _has_changed(given, earlier, name):
             raise ValueError(

@@ -127,8 +127,10 @@ def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
     return implied
 
 
-def for_adaboost(given: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
-    return _filled(given, PLAIN | _tree_size(given), dataset)
+def for_adaboost(given: Mapping[str, Any], dataset: Dataset, depth: int) -> dict[str, Any]:
+    return _filled(
+        given, PLAIN | {"n_estimators": 50, "learning_rate": 1.0} | _tree_size(given, depth), dataset
+    )
 
 
 def _filled(given: Mapping[str, Any], chosen: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
@@ -139,11 +141,11 @@ def _filled(given: Mapping[str, Any], chosen: Mapping[str, Any], dataset: Datase
     return params
 
 
-def _tree_size(given: Mapping[str, Any]) -> dict[str, Any]:
+def _tree_size(given: Mapping[str, Any], depth: int = DEPTH) -> dict[str, Any]:
     """Setting only `max_leaves` selects leaf-wise growth, and one limit that is set lifts the other."""
     policy, has_leaves = given["grow_policy"], given["max_leaves"] not in ("auto", None)
     if is_auto(policy):
         policy = "leafwise" if has_leaves else "depthwise"
     if policy == "leafwise":
         return {"grow_policy": policy, "max_depth": None, "max_leaves": LEAVES}
-    return {"grow_policy": policy, "max_depth": None if has_leaves else DEPTH, "max_leaves": None}
+    return {"grow_policy": policy, "max_depth": None if has_leaves else depth, "max_leaves": None}

@@ -34,9 +34,6 @@ class Fitted(BaseEstimator):
         def _labels_from(self, scores: Array) -> Array: ...
         def _probabilities_from(self, linked: Array) -> Array: ...
 
-    def _predictions_from(self, linked: Array) -> Array:
-        return linked
-
     def _adopt(
         self, model: Model, history: History, params: dict[str, Any], classes: np.ndarray | None, device: str
     ) -> None:
@@ -65,9 +62,8 @@ class Fitted(BaseEstimator):
         """Under "auto", a small table on the host is not worth a trip to the GPU. The bits are the same."""
         trees = self._model().trees
         rows = getattr(table, "shape", None) or (len(table) if isinstance(table, list) else np.inf,)
-        is_small = rows[0] * len(
-            trees.forest.links if visits_every_node else trees
-        ) <= FEW_WALKS and not is_device_array(table)
+        walks = rows[0] * len(trees.forest.links if visits_every_node else trees)
+        is_small = walks <= FEW_WALKS and not is_device_array(table)
         return backend_for("cpu" if self.device == "auto" and is_small else self.device, self.n_jobs)
 
     def _on_host(self, values: Any, name: str) -> Any:
@@ -118,7 +114,7 @@ class Fitted(BaseEstimator):
         """
         if _is_classifier(self):
             return self._labels_from(self._predict_row(row, base_margin, raw=True))[0]
-        return self._predictions_from(self._predict_row(row, base_margin, raw=False))[0]
+        return self._predict_row(row, base_margin, raw=False)[0]
 
     @available_if(_is_classifier)
     def predict_proba_row(self, row: Any, *, base_margin: Any = None) -> np.ndarray:
@@ -138,7 +134,7 @@ class Fitted(BaseEstimator):
         if _is_classifier(self):
             backend = self._backend()
             return self.model_.stages(X, backend, base_margin, True, self._labels_of_batch)
-        return (self._predictions_from(stage) for stage in self._stages(X, base_margin))
+        return self._stages(X, base_margin)
 
     @available_if(_is_classifier)
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:

@@ -1,10 +1,7 @@
 """The arguments of `fit`, as binned datasets on one device."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
-
-from sklearn.exceptions import DataConversionWarning
 
 from gpuboost.data import Dataset, Schema
 from gpuboost.data.arguments import categorical_positions
@@ -89,13 +86,6 @@ def _evaluation_set(item: Any, training: Dataset, backend: Backend, n_jobs: int 
 
 def _machine(backend: Backend, n_jobs: int | None) -> dict[str, Any]:
     return {"device": backend.name, "n_jobs": n_jobs, "memory_limit": backend.memory_limit}
-
-
-def warn_of_column(dataset: Dataset) -> None:
-    """For an estimator with one target, in scikit-learn's words."""
-    if dataset.y is not None and dataset.y.shape[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected"
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
 
 
 def _check_binning(dataset: Dataset, binning: Mapping[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Regression, and what it shares with the other estimators whose targets are numbers."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.metrics import r2_score
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, GradientBoosting, estimator
+from gpuboost.estimators.targets import numeric_targets, target_columns
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost.losses.normal import Normal
@@ -35,7 +35,7 @@ class NumericTargets(GradientBoosting):
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows,), or (rows, columns) for several targets, several quantiles, or a mean and a variance."""
-        return self._predictions_from(self._predict(X, base_margin))
+        return self._predict(X, base_margin)
 
     def _measure(self, metric: str, table: Any, **columns: Any) -> float:
         return self.evaluate(table, metrics=metric, **columns)[metric]
@@ -65,23 +65,3 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
         predictions = self.predict(X, base_margin=base_margin)
         means = predictions[:, 0] if isinstance(self.model_.loss, Normal) else predictions
         return self._scored(r2_score, means, y, sample_weight)
-
-
-def given_targets(dataset: Dataset) -> Array:
-    """`y`, which every dataset that reaches a loss has."""
-    return dataset.y
-
-
-def target_columns(dataset: Dataset) -> int:
-    return math.prod(given_targets(dataset).shape[1:])
-
-
-def numeric_targets(dataset: Dataset, columns: int) -> Array:
-    targets = given_targets(dataset).reshape(len(dataset), target_columns(dataset))
-    if targets.shape[1] != columns:
-        raise ValueError(f"y has {targets.shape[1]} columns where {columns} are expected")
-    if targets.dtype.kind in "biuf":
-        return targets
-    if targets.dtype != object or any(isinstance(value, str | bytes) for value in targets.flat):
-        raise ValueError(f"y must be numeric, but it has values like {targets.flat[0]!r}")
-    return targets.astype(np.float64)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.data.sparse_binning import dense_rows
+from gpuboost.data.sparse_codes import dense_rows
 from gpuboost.explain.players import Stakes
 from gpuboost.explain.walks import Plan
 from gpuboost.losses.votes import MedianVote
 from gpuboost.model.batches import Batch, Work
 from gpuboost.model.model import Model
-from gpuboost.model.replay import Job
+from gpuboost.model.replay import Request
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.shapley import TILE_ROWS, Tiles, pair_slot
 from gpuboost_kernels.steps import Array, Scalar
@@ -44,13 +44,15 @@ def shapley_values(model: Model, table: Any, backend: Backend, base_margin: Any,
     return values if narrow is model else _with_unused_columns(values, model)
 
 
-def _job(model: Model, backend: Backend, interactions: bool) -> Job:
+def _job(model: Model, backend: Backend, interactions: bool) -> Request:
     name = "shapley", interactions
     kept = model.prepared if backend.xp is np else {}  # a GPU's plan would hold its memory
     plan = kept[name] = kept.get(name) or Plan(model, backend, interactions)
     shape = (model.loss.outputs, *[model.schema.n_features + 1] * (1 + interactions))
     bytes_per_row = len(model.encoding.sources) + 4 * plan.parts * plan.slots + 8 * math.prod(shape)
-    return Job(name, partial(_explainer, model, plan, shape), bytes_per_row, len(model.trees.forest.links))
+    return Request(
+        name, partial(_explainer, model, plan, shape), bytes_per_row, len(model.trees.forest.links)
+    )
 
 
 def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backend, offsets: Array) -> Work:

@@ -103,6 +103,10 @@ class Loss(ABC):
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__] = cls
 
+    @property
+    def target_columns(self) -> int:
+        return self.outputs if self.task in ("regression", "multilabel") else 1
+
     def units(self, targets: Array, shard: Shard) -> Units:
         """How the targets may be shifted and scaled without changing the problem."""
         return Units()
@@ -133,7 +137,7 @@ class Loss(ABC):
         return solve_intercept(examples, self.derivatives(examples), guess)
 
     def line_search(self, examples: Examples) -> Any:
-        """A `boosting.line_search.LineSearch`, if leaves are found by one and not by a Newton step."""
+        """A `line_search.LineSearch`, if leaves are found by one and not by a Newton step."""
         return None
 
     def link(self) -> tuple[Function, int]:

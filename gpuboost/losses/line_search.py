@@ -67,9 +67,9 @@ def quantiles(
         if shift + bits == KEY_BITS:
             steps.append(backend.scatter(_weigh, slots, table.reshape(-1), left, shift, bits))
         else:
-            whole = shift + 2 * bits == KEY_BITS
+            is_first = shift + 2 * bits == KEY_BITS
             steps += [
-                backend.map(_sift, runs, left, run, whole, state.found, shift + bits, cost=run),
+                backend.map(_sift, runs, left, run, is_first, state.found, shift + bits, cost=run),
                 backend.scatter(
                     _weigh_run, runs, table.reshape(-1), left, run, shift, bits, cost=run // 4 + 1
                 ),
@@ -88,10 +88,10 @@ def _candidate_writer(item: Function) -> Function:
     return write_candidate
 
 
-def _sift(number: int, left: Candidates, run: int, whole: bool, found: Array, shift: int) -> None:
+def _sift(number: int, left: Candidates, run: int, is_first: bool, found: Array, shift: int) -> None:
     """Keeps the candidates that begin with the digits found so far. A branch here would be unpredictable."""
     first = kept = number * run
-    for slot in range(first, min(first + run, len(left.keys)) if whole else first + left.sizes[number]):
+    for slot in range(first, min(first + run, len(left.keys)) if is_first else first + left.sizes[number]):
         key = left.keys[U64(slot)]
         left.keys[U64(kept)], left.weights[U64(kept)] = key, left.weights[U64(slot)]
         kept += (key & KEY_MASK) >> shift == found[U64(key >> KEY_BITS)]

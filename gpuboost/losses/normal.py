@@ -47,7 +47,7 @@ def mean_and_variance(row: int, scores: Array, shifts: Array, scale: float, out:
 
 @dataclass(frozen=True, kw_only=True)
 class Normal(Loss):
-    metric = "normal_nll"
+    metric, target_columns = "normal_nll", 1
     outputs: int = 2
 
     def units(self, targets: Array, shard: Shard) -> Units:

@@ -31,7 +31,7 @@ def in_order(row: int, scores: Array, shifts: Array, scale: float, out: Array) -
 
 @dataclass(frozen=True, kw_only=True)
 class Quantile(Loss):
-    metric = "pinball"
+    metric, target_columns = "pinball", 1
     levels: tuple[float, ...]
 
     def units(self, targets: Array, shard: Shard) -> Units:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.binning import count_up_to
 from gpuboost_kernels.portable.maths import F, sort_key
 from gpuboost_kernels.steps import Array, OnHost, Scalar, Steps
 
@@ -37,13 +38,7 @@ def key_of(score: Scalar, slot: int) -> Scalar:
 
 def first_from(ordered: Array, key: Scalar, low: int, high: int) -> int:
     """The first position from `low` to `high` whose key is at least `key`."""
-    while low < high:
-        middle = (low + high) >> 1
-        if ordered[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return count_up_to(ordered, low, high, key, False)
 
 
 def ties_begin(ordered: Array, at: int, first: int) -> int:

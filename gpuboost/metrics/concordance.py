@@ -114,6 +114,10 @@ def _bases(totals: np.ndarray, shift: int) -> np.ndarray:
 
     A part is the tiers that agree down to this digit, and a range is `DIGITS` parts. `totals` has the rows
     and the events' weight below each tier.
+
+    The running totals go by digit over the whole line, so they include earlier ranges. If those hold 7 rows
+    with this part's digit and the part begins at place 20, its row base is 13. Its event base is minus the
+    weight of their events with lower digits.
     """
     tiers = totals.shape[1] - 1
     ranges = -(-tiers // (DIGITS << shift))

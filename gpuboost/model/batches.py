@@ -35,7 +35,7 @@ class Batches:
 
     def __init__(self, encoding: Encoding, table: Any, backend: Backend, bytes_per_row: int) -> None:
         self._encoding, self._backend = encoding, backend
-        self._blocks = encoding.schema.blocks(table, backend, getattr(backend, "threads", None))
+        self._blocks = encoding.schema.blocks(table, backend, backend.threads)
         self.n_rows = self._blocks.n_rows
         self._most_rows = max(1, WORKING_BYTES // max(1, bytes_per_row + len(encoding.derived)))
 

@@ -19,7 +19,7 @@ from gpuboost.encoding import Encoding
 from gpuboost.losses.base import Loss, unscaled
 from gpuboost.losses.examples import Units, set_offsets
 from gpuboost.model.batches import Batch, Batches, Finish, Work
-from gpuboost.model.replay import Job, Replays
+from gpuboost.model.replay import Replays, Request
 from gpuboost.model.row import RowProgram
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.backend import Backend
@@ -85,20 +85,25 @@ class Model:
             model, table = self.narrowest(table, backend)
             offsets, outputs = self.checked_offsets(base_margin, len(table), backend), self.loss.outputs
             work = partial(model.predictor, raw=raw)
-            job = Job(("predict", raw), work, SCORE_BYTES * outputs, len(self.trees))
-            return model.run(job, table, backend, offsets, finish)
+            request = Request(("predict", raw), work, SCORE_BYTES * outputs, len(self.trees))
+            return model.run(request, table, backend, offsets, finish)
 
     def run(
-        self, job: Job, table: Table, backend: Backend, offsets: Array | None, finish: Finish | None = None
+        self,
+        request: Request,
+        table: Table,
+        backend: Backend,
+        offsets: Array | None,
+        finish: Finish | None = None,
     ) -> Array:
-        """The job's result for a table that matches the schema. Call it inside `backend.active()`."""
-        if (result := self.replays.run(job, table, backend, offsets)) is not None:
+        """The request's result for a table that matches the schema. Call it inside `backend.active()`."""
+        if (result := self.replays.run(request, table, backend, offsets)) is not None:
             return finish(result) if finish else result
-        batches = Batches(self.encoding, table, backend, job.bytes_per_row)
-        return batches.gather(job.work_for(backend, offsets), finish)
+        batches = Batches(self.encoding, table, backend, request.bytes_per_row)
+        return batches.gather(request.work_for(backend, offsets), finish)
 
     def predictor(self, backend: Backend, offsets: Array | None, raw: bool) -> Work:
-        forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
+        forest, starts = self.trees.on(backend)
 
         def predictions(batch: Batch) -> Array:
             scores, starting = self._starting(backend, batch, offsets)
@@ -122,7 +127,7 @@ class Model:
         with backend.active():
             batches = Batches(self.encoding, table, backend, SCORE_BYTES * self.loss.outputs)
             offsets = self.checked_offsets(base_margin, batches.n_rows, backend)
-            forest, starts = self.trees.on(backend), backend.to_device(self.trees.starts)
+            forest, starts = self.trees.on(backend)
             running = [(batch, self.start_scores(backend, batch, offsets)) for batch in batches]
 
         def advance(trees: Array) -> Iterator[tuple[slice, Array]]:
@@ -140,8 +145,8 @@ class Model:
         """Int32 (rows, trees): the place in each tree of the leaf that each row reaches."""
         with backend.active():
             model, table = self.narrowest(table, backend)
-            job = Job("leaves", model._leaf_finder, 8 * len(self.trees), len(self.trees))
-            return model.run(job, table, backend, None)
+            request = Request("leaves", model._leaf_finder, 8 * len(self.trees), len(self.trees))
+            return model.run(request, table, backend, None)
 
     def _leaf_finder(self, backend: Backend, offsets: Array | None) -> Work:
         places_of = leaf_values(self._trees_of_places, backend)
@@ -220,7 +225,7 @@ class Model:
 
 def leaf_values(trees: Trees, backend: Backend) -> Callable[[Batch], Array]:
     """Returns a function that gives, as (trees, rows), the scalar leaves that a batch's rows reach."""
-    forest, starts = trees.on(backend), backend.to_device(trees.starts)
+    forest, starts = trees.on(backend)
 
     def values_of(batch: Batch) -> Array:
         values = backend.xp.empty((len(trees), len(batch.codes)), np.float32)

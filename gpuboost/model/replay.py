@@ -1,6 +1,6 @@
 """Small tables on the CPU, where describing and launching kernels would cost more than running them.
 
-The kernels of a job are noted once, on buffers that are kept. Later calls fill the buffers and replay
+The kernels of a request are noted once, on buffers that are kept. Later calls fill the buffers and replay
 them in one native call. Sizes are rounded up, so a few recordings serve tables of any length.
 """
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost.data import Block
-from gpuboost.data.binning import empty_bins
+from gpuboost.data.binning import empty_bins, unwatched
 from gpuboost.data.blocks import level_codes_of
 from gpuboost.data.columns import FLOAT64, precision_for
 from gpuboost.data.picking import PickedMatrix, PickedSparse, is_plain
@@ -20,12 +20,11 @@ from gpuboost.data.sparse_binning import bin_picked
 from gpuboost.data.tables import Table
 from gpuboost.data.workers import Workers
 from gpuboost.encoding import Encoding
-from gpuboost.encoding.writing import widened, write_looked_up
+from gpuboost.encoding.writing import widened
 from gpuboost.losses.examples import check_offsets_shape
 from gpuboost.model.batches import Batch, Work
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.binning import UNSAMPLED_SLOTS, Coding, Tile
-from gpuboost_kernels.portable.layout import CODES
+from gpuboost_kernels.portable.binning import Tile
 from gpuboost_kernels.steps import Array
 
 MOST_BYTES = 4 << 20  # of a table and the work on it
@@ -37,14 +36,14 @@ SERIAL = Workers(1)
 WorkFor = Callable[[Backend, Array], Work]  # given the offsets or None; all its computing is in `backend.run`
 
 
-class Job(NamedTuple):
-    name: Hashable  # tells it from the model's other jobs
+class Request(NamedTuple):
+    name: Hashable  # tells it from the model's other requests
     work_for: WorkFor
     bytes_per_row: int
     cost: int  # of a row, in walks down a tree
 
 
-class Shape(NamedTuple):
+class Sizes(NamedTuple):
     rows: int
     precision: np.dtype
     entries: int = 0  # if the table is sparse
@@ -55,7 +54,7 @@ class Shape(NamedTuple):
 class Recording:
     """For one thread at a time. Rows that a call does not fill keep earlier values, which do no harm."""
 
-    def __init__(self, replays: "Replays", work_for: WorkFor, shape: Shape, places: Array = None) -> None:
+    def __init__(self, replays: "Replays", work_for: WorkFor, shape: Sizes, places: Array = None) -> None:
         from gpuboost_kernels.cpu.tape import Tape  # Numba is slow to import
 
         self.tape, encoding, rows = Tape(shape.threads, replays.plans), replays.encoding, shape.rows
@@ -82,18 +81,20 @@ class Replays:
     def __init__(self, encoding: Encoding, outputs: int) -> None:
         self.encoding, self.outputs = encoding, outputs
         self.plans: dict[int, Any] = {}
-        self._idle: Callable[[Hashable, Shape], list[Recording]] = lru_cache(MOST_SHAPES)(lambda *_: [])
+        self._idle: Callable[[Hashable, Sizes], list[Recording]] = lru_cache(MOST_SHAPES)(lambda *_: [])
 
-    def run(self, job: Job, table: Table, backend: Backend, offsets: Array | None) -> np.ndarray | None:
-        """The job's result, or None if the table is not a small one for the CPU."""
-        if backend.xp is not np or not (shape := self._shape(job, table, backend, offsets is not None)):
+    def run(
+        self, request: Request, table: Table, backend: Backend, offsets: Array | None
+    ) -> np.ndarray | None:
+        """The request's result, or None if the table is not a small one for the CPU."""
+        if backend.xp is not np or not (shape := self._shape(request, table, backend, offsets is not None)):
             return None
-        rows, idle = len(table), self._idle(job.name, shape)
+        rows, idle = len(table), self._idle(request.name, shape)
         try:
             recording = idle.pop()
         except IndexError:
             places = table.picks.places if isinstance(table, PickedSparse) else None
-            recording = Recording(self, job.work_for, shape, places)
+            recording = Recording(self, request.work_for, shape, places)
         self._load(table, recording)
         if offsets is not None:
             check_offsets_shape(offsets, rows, self.outputs)
@@ -102,7 +103,7 @@ class Replays:
         idle.append(recording)
         return result
 
-    def _shape(self, job: Job, table: Table, backend: Any, has_offsets: bool) -> Shape | None:
+    def _shape(self, request: Request, table: Table, backend: Any, has_offsets: bool) -> Sizes | None:
         schema, entries = self.encoding.schema, 0
         if is_plain(table):
             precision = table.precision(without=schema.numberings)
@@ -115,10 +116,10 @@ class Replays:
         precision = FLOAT64 if schema.wide_categoricals else precision  # it must hold every level code
         rows = _rounded_up(len(table))
         values = entries or rows * table.n_features
-        if rows * (table.n_features + job.bytes_per_row) + values * precision.itemsize > MOST_BYTES:
+        if rows * (table.n_features + request.bytes_per_row) + values * precision.itemsize > MOST_BYTES:
             return None
-        threads = min(backend.threads, (rows * job.cost + values) // WORK_PER_THREAD) or 1
-        return Shape(rows, precision, entries, has_offsets, threads)
+        threads = min(backend.threads, (rows * request.cost + values) // WORK_PER_THREAD) or 1
+        return Sizes(rows, precision, entries, has_offsets, threads)
 
     def _load(self, table: Table, recording: Recording) -> None:
         rows, schema = len(table), self.encoding.schema
@@ -145,8 +146,7 @@ def _rounded_up(rows: int) -> int:
 def _codes(values: np.ndarray, encoding: Encoding, backend: Backend) -> Array:
     """Runs, in kernels alone, what turns numbers and level codes into the codes that trees split on."""
     schema, (rows, features) = encoding.schema, values.shape
-    watch = np.zeros(features, np.int32), np.empty((0, CODES), values.dtype)
-    coding = Coding(schema.thresholds(values.dtype), *watch, np.empty((0, UNSAMPLED_SLOTS), np.int64))
+    coding = unwatched(schema.thresholds(values.dtype), np)
     bins = empty_bins(rows, features, backend, by_column=False)
     backend.run(backend.bin_values(Tile(values.reshape(-1), features, 1, rows, features, 0, 0), coding, bins))
     if not encoding.derived:
@@ -155,10 +155,7 @@ def _codes(values: np.ndarray, encoding: Encoding, backend: Backend) -> Array:
     block = Block(bins.rows, np.empty((len(wide), rows), np.int32))
     codes = widened(backend, bins.rows, len(encoding.sources))
     backend.run(backend.map(_complete, rows, values, wide, block, codes))
-    distinct = {derived.columns: derived.cells for derived in encoding.derived.values()}
-    cells = {columns: each.of_rows(backend, schema, block) for columns, each in distinct.items()}
-    for feature, derived in encoding.derived.items():
-        write_looked_up(backend, derived, cells[derived.columns], codes, feature)
+    encoding.write_derived(backend, block, codes)
     return codes
 
 

@@ -13,7 +13,7 @@ from gpuboost.data.columns import FLOAT64
 from gpuboost.data.row_arrays import row_array
 from gpuboost.data.tables import blaming
 from gpuboost.data.values import Level, plain
-from gpuboost.model.replay import Recording, Replays, Shape, WorkFor
+from gpuboost.model.replay import Recording, Replays, Sizes, WorkFor
 from gpuboost_kernels.steps import Array
 
 NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32])  # need no conversion
@@ -23,7 +23,7 @@ class RowProgram:
     """For one thread at a time."""
 
     def __init__(self, replays: Replays, work_for: WorkFor) -> None:
-        self._recording = Recording(replays, work_for, Shape(1, FLOAT64))
+        self._recording = Recording(replays, work_for, Sizes(1, FLOAT64))
         self._reader = RowReader(replays.encoding.schema, self._recording.values[0])
         self._offsets = self._recording.offsets
 

@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import SET_WORDS, Forest
 from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of, pack_rule
+from gpuboost_kernels.steps import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,9 @@ class Trees:
         forest = Forest(*map(np.concatenate, zip(*(part.forest for part in parts), strict=True)))
         return cls(forest, np.concatenate([part.sizes for part in parts]))
 
-    def on(self, backend: Backend) -> Forest:
-        return Forest(*map(backend.to_device, self.forest))
+    def on(self, backend: Backend) -> tuple[Forest, Array]:
+        """The forest and the trees' starts, as `add_trees` takes them."""
+        return Forest(*map(backend.to_device, self.forest)), backend.to_device(self.starts)
 
     def validate(self, features: int) -> None:
         """Raises unless every walk stays inside the arrays and ends at a leaf."""

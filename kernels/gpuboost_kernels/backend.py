@@ -33,6 +33,7 @@ class Backend(ABC):
     """
 
     name: str
+    threads: int  # of the host
     xp: Any  # NumPy or CuPy
     run_length: int  # how many neighbouring numbers an item of `map` should take, where it is free to choose
     tile_rows: int  # the unit of work of the partition

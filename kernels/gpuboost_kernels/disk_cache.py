@@ -1,5 +1,6 @@
 """Where both devices keep compiled kernels. A file's name covers all that its content depends on."""
 
+import hashlib
 import logging
 import os
 import tempfile
@@ -18,8 +19,17 @@ def store(path: Path, content: bytes) -> None:
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (partial := Path(folder, path.name)).write_bytes(content)
+            (partial := Path(folder, path.name)).write_bytes(hashlib.sha256(content).digest() + content)
             partial.replace(path)
+
+
+def fetch(path: Path) -> bytes | None:
+    """What was stored, unless the file is absent or was damaged, as by a crash."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    return None
 
 
 @cache

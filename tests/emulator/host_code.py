@@ -12,7 +12,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from gpuboost_kernels.cuda.compiler import cache_folder, store
+from gpuboost_kernels.cuda.compiler import cache_folder, fetch, store
 from gpuboost_kernels.sources import digest
 
 SHARED_BYTES = 64 * 1024  # all that sm_75 has
@@ -34,9 +34,7 @@ def load(compilation):
     fibers()
     machine = llvm.Target.from_default_triple().create_target_machine(opt=1, jit=True)
     path = cache_folder() / f"{compilation.key()}-emulated-{digest(Path(__file__).read_bytes())}"
-    if path.exists():
-        code = path.read_bytes()
-    else:
+    if not (code := fetch(path)):
         code = machine.emit_object(host_module(*compilation.llvm(), machine))
         if compilation.is_cacheable():
             store(path, code)

@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
-import psutil
 
 from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
 from gpuboost_kernels.cpu import (
@@ -46,7 +45,7 @@ class CpuBackend(Backend):
         return array
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return memory.free_bytes()
 
     def paged(self, shape: tuple[int, ...]) -> Array:
         return memory.paged(shape)

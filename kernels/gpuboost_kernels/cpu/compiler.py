@@ -5,7 +5,6 @@ import pickle
 import re
 import sys
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from ctypes import CFUNCTYPE, c_int64
 from functools import cache
 from pathlib import Path
@@ -22,7 +21,7 @@ from numba.core.runtime import rtsys
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cpu.intrinsics import unpacker
-from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, store
+from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, fetch, store
 from gpuboost_kernels.sources import PRIVATE, Translator, digest, renamed
 from gpuboost_kernels.steps import Function
 
@@ -85,8 +84,8 @@ def compile_kernel(kernel: Function, signature: Hashable) -> CFunc | Loaded:
     if not TRANSLATOR.is_cacheable(kernel):
         return _compiled(kernel, signature, name)
     path = cache_folder() / f"{name}-cpu"
-    with suppress(OSError, EOFError, pickle.UnpicklingError):
-        return _loaded(*pickle.loads(path.read_bytes()))
+    if stored := fetch(path):
+        return _loaded(*pickle.loads(stored))
     announce_compiling()
     compiled = _compiled(kernel, signature, name)
     if not compiled._library.has_dynamic_globals:  # those are addresses in this process
@@ -116,7 +115,11 @@ def _loaded(symbol: str, serialized: Any) -> Loaded:
 @cache
 def _toolchain() -> str:
     versions = sys.version_info[:2], numba.__version__, llvmlite.__version__
-    processor = cpu_target.target_context.codegen().magic_tuple()
+    processor = (
+        cpu_target.target_context.codegen().magic_tuple(),
+        numba.config.BOUNDSCHECK,
+        int(numba.config.OPT),
+    )
     return digest(versions, processor, Path(__file__).read_bytes(), TRANSLATOR.fingerprint(unpacker))
 
 

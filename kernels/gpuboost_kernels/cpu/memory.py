@@ -1,11 +1,27 @@
-"""Codes in a temporary file, whose pages the operating system brings in as they are read."""
+"""The host's free memory, and what stands in for it: a file whose pages come in as they are read."""
 
 import math
 import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
+import psutil
 
 ZEROS_BYTES = 1 << 24
+CONTROL_GROUP = Path("/sys/fs/cgroup")
+CONTAINER_LIMITS = [("memory.max", "anon"), ("memory/memory.limit_in_bytes", "total_rss")]  # versions 2 and 1
+
+
+def free_bytes() -> int:
+    """What the machine has, or less if a container is nearer its limit. Cached files count as free."""
+    free = psutil.virtual_memory().available
+    for name, usage in CONTAINER_LIMITS:
+        limit = CONTROL_GROUP / name
+        with suppress(OSError, KeyError, ValueError):  # there is no such file, or it says "max"
+            used = dict(map(str.split, limit.with_name("memory.stat").read_text().splitlines()))[usage]
+            free = min(free, int(limit.read_text()) - int(used))
+    return free
 
 
 def paged(shape: tuple[int, ...]) -> np.ndarray:

@@ -116,12 +116,10 @@ def sweep_trees(
             values, places = forest.values[starts[tree] :], plans.places[tree]
             output = (skipped + tree) * width % len(scores)
             for base in range(block, end, TILE):
-                count, at = (
-                    min(TILE, end - base),
-                    base - origin if transposes else min(base, len(table.words) - TILE),
-                )
-                label_rows(plans, tree, columns, at, base - origin - at + count, labels)
-                own = labels[base - origin - at :]  # the last tile may overlap the one before it
+                count = min(TILE, end - base)
+                overlap = 0 if transposes else max(base + TILE - len(table.words), 0)  # with the tile before
+                label_rows(plans, tree, columns, base - origin - overlap, overlap + count, labels)
+                own = labels[overlap:]
                 for row in range(count):
                     walkers.nodes[row] = places[own[row]]
                 if not plans.trees[tree].is_whole:

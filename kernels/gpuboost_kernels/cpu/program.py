@@ -6,6 +6,7 @@ only for tasks that were claimed.
 """
 
 import os
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -23,10 +24,13 @@ INSTRUCTION = record(entry="i8", arguments="i8", tasks="i8", back="i8")
 UNCLAIMED, CURRENT, STOPPED, FINISHED, BOARD_SIZE = 0, 1, 2, 16, 32  # FINISHED has its own cache line
 SPINS_PER_YIELD = 2048
 
+Known = dict[int, tuple[Hashable, bytes]]  # by the id of an argument that is kept alive
+
 
 class NativeProgram:
     def __init__(self, steps: Steps, threads: int) -> None:
         self._alive: list[object] = []  # what the table's addresses point into
+        self._known: Known = {}
         self._again = np.zeros(1, np.int64)
         self._table = np.array(self._assemble(steps), INSTRUCTION)
         self._helpers = min(threads, self._table["tasks"].max()) - 1
@@ -38,12 +42,15 @@ class NativeProgram:
         def take_part(worker: int, alive: object = arguments) -> None:
             entry.ctypes(words.ctypes.data, 0, 1, worker)
 
+        helpers = []
         try:
             for helper in range(self._helpers):
-                _pool().submit(take_part, helper + 1)
+                helpers.append(_pool().submit(take_part, helper + 1))
             take_part(0)
         finally:
             arguments[1][STOPPED] = 1
+            for late in helpers:
+                late.cancel()
 
     def _assemble(self, steps: Steps) -> list[tuple[int, int, int, int]]:
         table = []
@@ -52,20 +59,31 @@ class NativeProgram:
                 body = self._assemble([step.body, Launch(_test, (1,), (step.pending, self._again))])
                 table += [*body[:-1], (*body[-1][:3], len(body))]
             elif isinstance(step, Launch):
-                entry, words = prepare(step.kernel, step.args)
+                entry, words = prepare(step.kernel, step.args, self._known)
                 self._alive.append((step, entry, words))
                 table.append((entry.address, words.ctypes.data, step.grid[0], 0))
         return table
 
 
-def prepare(kernel: Function, args: tuple[Any, ...]) -> tuple[Any, np.ndarray]:
-    return compile_kernel(kernel, signature(args)), packed(flatten(args, lambda array: array.ctypes.data))
+def prepare(kernel: Function, args: tuple[Any, ...], known: Known | None = None) -> tuple[Any, np.ndarray]:
+    """The compiled kernel and its packed arguments. Launches share most, which `known` remembers."""
+    described, words = _described(args, {} if known is None else known)
+    return compile_kernel(kernel, described), np.frombuffer(words, np.int64)
+
+
+def _described(value: Any, known: Known) -> tuple[Hashable, bytes]:
+    if type(value) is tuple:
+        parts = [_described(item, known) for item in value]
+        return (tuple, *(part[0] for part in parts)), b"".join(part[1] for part in parts)
+    if id(value) not in known:
+        known[id(value)] = signature(value), packed(flatten(value, lambda array: array.ctypes.data)).tobytes()
+    return known[id(value)]
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    """Threads start only when none is idle, so the limit merely has to be out of the way."""
-    return ThreadPoolExecutor(1024, "gpuboost")
+    """A thread starts whenever none is idle, so busy cores would otherwise gather them without end."""
+    return ThreadPoolExecutor(2 * (os.cpu_count() or 1), "gpuboost")
 
 
 if hasattr(os, "register_at_fork"):

@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
 from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan, shapley
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
+from gpuboost_kernels.cuda.lifting import MAX_GRID_HEIGHT
 from gpuboost_kernels.cuda.sparse_histogram import sparse_histogram_kernel
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
@@ -18,7 +19,6 @@ from gpuboost_kernels.steps import Array, Function, Launch, Steps
 THREADS = 256
 TEAM_THREADS = 512
 BLOCKS_PER_MULTIPROCESSOR = 8
-MAX_GRID_HEIGHT = 65535
 HISTOGRAM_BYTES = 2 << 30
 SCATTER_CELLS = 1 << 16  # enough addresses for global atomics not to queue
 MOST_TABLE_COPIES = 128
@@ -32,7 +32,8 @@ class CudaBackend(Backend):
     run_length = 1
     tile_rows = partition.TILE_ROWS
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, threads: int) -> None:
+        self.threads = threads
         self.device, self.xp, self.name = device, device.xp, f"cuda:{device.number}"
 
     def active(self) -> AbstractContextManager[Any]:
@@ -61,7 +62,7 @@ class CudaBackend(Backend):
         return Launch(kernel, self.grid(count, min(lanes, MAX_GRID_HEIGHT)), (count, lanes, args), THREADS)
 
     def _sum(self, item: Function, count: int, limbs: Array, args: tuple[Any, ...]) -> Launch:
-        grid = self.grid(count, len(limbs), 4 * THREADS)
+        grid = self.grid(count, min(len(limbs), MAX_GRID_HEIGHT), 4 * THREADS)
         return Launch(lifting.sum_kernel(item), grid, (count, limbs, args), THREADS)
 
     def _maximum(self, item: Function, count: int, peak: Array, args: tuple[Any, ...]) -> Launch:

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost_kernels.arguments import numba_type
-from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, store
+from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, fetch, store
 from gpuboost_kernels.sources import Translator, digest
 from gpuboost_kernels.steps import Function
 
@@ -89,7 +89,7 @@ class Compilation:
     def key(self) -> str:
         """Covers the source, this module and the compilers, but not the architecture."""
         name, source = self._source[0].__name__, _translator().fingerprint(self._source)
-        return f"{name}-{digest(source, _toolchain())}"
+        return f"{name}-{digest(source, vars(self._source[0]).get('registers'), _toolchain())}"
 
     def is_cacheable(self) -> bool:
         return _translator().is_cacheable(self._source[0])
@@ -104,8 +104,8 @@ class Compilation:
     def cubin(self, architecture: Architecture) -> Cubin:
         """From the disk cache if it is there."""
         path = cache_folder() / f"{self.key()}-sm{architecture[0]}{architecture[1]}"
-        with suppress(OSError):
-            entry, _, code = path.read_bytes().partition(b"\n")
+        if stored := fetch(path):
+            entry, _, code = stored.partition(b"\n")
             return Cubin(entry.decode(), code)
         cubin = Cubin(self.llvm()[0], _assemble(self.ptx(architecture), architecture))
         if self.is_cacheable():

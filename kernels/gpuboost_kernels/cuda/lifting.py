@@ -12,6 +12,7 @@ from gpuboost_kernels.portable.fixed_point import EXPONENTS
 from gpuboost_kernels.portable.team import Team
 from gpuboost_kernels.steps import Array, Function, Scalar
 
+MAX_GRID_HEIGHT = 65535
 COUNTERS = 2 * EXPONENTS
 
 
@@ -48,18 +49,20 @@ def map_kernel(item: Function, paired: bool) -> Function:
 def sum_kernel(item: Function) -> Function:
     def sum_items(count: int, limbs: Array, args: Any) -> None:
         own, lane = cuda.local.array(LIMBS, np.int64), np.int64(cuda.blockIdx.y)
-        for limb in range(LIMBS):
-            own[limb] = 0
-        index = first_item()
-        while index < count:
-            limb, digits = limb_and_digits(item(index, lane, *args))
-            own[limb] += digits
-            index += stride()
-        for limb in range(LIMBS):
-            if cuda.any_sync(WHOLE_WARP, own[limb] != 0):
-                total = warp_sum(own[limb])
-                if cuda.threadIdx.x & 31 == 0:
-                    cuda.atomic.add(limbs[lane], limb, total)
+        while lane < len(limbs):
+            for limb in range(LIMBS):
+                own[limb] = 0
+            index = first_item()
+            while index < count:
+                limb, digits = limb_and_digits(item(index, lane, *args))
+                own[limb] += digits
+                index += stride()
+            for limb in range(LIMBS):
+                if cuda.any_sync(WHOLE_WARP, own[limb] != 0):
+                    total = warp_sum(own[limb])
+                    if cuda.threadIdx.x & 31 == 0:
+                        cuda.atomic.add(limbs[lane], limb, total)
+            lane += cuda.gridDim.y
 
     return sum_items
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from gpuboost_kernels.cuda.lifting import first_item, stride
+from gpuboost_kernels.cuda.lifting import MAX_GRID_HEIGHT, first_item, stride
 from gpuboost_kernels.portable.layout import Bins, Forest
 from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, is_member
 from gpuboost_kernels.steps import Array, Function, Launch, Scalar, Steps
@@ -23,7 +23,6 @@ IN_FLIGHT = 4  # trees
 LONGEST_SHARED_ROW = (64 << 10) // THREADS  # fills the shared memory of an sm_75
 CODES_PER_TREE = 4  # a row is worth rearranging if it has at most this many codes for each tree
 LONGEST_PLAIN_ROW = 64  # a tree reads fewer bytes of a longer row through the columns
-MAX_GRID_HEIGHT = 65535
 BY_ROW, BY_COLUMN, SHARED = range(3)
 
 
