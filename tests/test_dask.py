@@ -21,7 +21,7 @@ import gpuboost
 from emulator import Emulator
 from gpuboost import AdaBoostRegressor, GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, devices
 from gpuboost.callbacks import Checkpoint, LearningRateSchedule
-from gpuboost.dask import WorkerLostError, fit, predict
+from gpuboost.dask import WorkerLostError, fit, packing, predict
 from peers import Nccl
 from support import assert_same_model, classes_of, mixed_table, numeric_table
 
@@ -124,6 +124,17 @@ def test_rows_stay_on_their_workers(client, as_frame):
     before = fetched()
     fit(GPUBoostRegressor(**FEW), x, x[0] if as_frame else x[:, 0], client)
     assert len(members_of_last_fit(client)) > 1 and fetched() - before < 2000 * 50 * 8
+
+
+@pytest.mark.parametrize("count", [0, 1, 32, 33, 1000])
+def test_packed_sums_lose_nothing(count):
+    rng = np.random.default_rng(count)
+    edges = [0, 0, 1, -1, 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32, 2**63 - 1, -(2**63)]
+    for values in (rng.choice(edges, count), rng.integers(-(2**62), 2**62, count), np.zeros(count, np.int64)):
+        totals, room = np.arange(count), np.full(packing.most_words(count) + 1, 7, np.int32)
+        packing.add_packed(words := packing.packed(values, room), totals)
+        np.testing.assert_array_equal(totals, values + np.arange(count))
+        assert room[-1] == 7 and len(words) <= 2 * np.count_nonzero(values) + count / 16 + 4
 
 
 def test_queries_may_span_workers(client):

@@ -3,7 +3,7 @@
 import asyncio
 import concurrent.futures
 import pickle
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ from distributed import Worker
 from distributed.comm import Comm, connect
 from distributed.protocol import to_serialize
 
+from gpuboost.dask.packing import add_packed, most_words, packed
 from gpuboost.data.arrays import on_host
 from gpuboost_kernels.peers import Peers, Value
 from gpuboost_kernels.steps import Array
@@ -59,7 +60,7 @@ class Links(Peers):
         self.rank, self.size = addresses.index(worker.address), len(addresses)
         self._worker, self._task = worker, worker.state.tasks[worker.get_current_task()]
         self._fit, self._addresses = fit, addresses
-        self._buffers = deque([np.empty(0, np.int64)] * 3)
+        self._buffers = [np.empty(0, np.int32)] * 2
         self._comms: dict[int, Comm] = {}
 
     def open(self) -> None:
@@ -80,39 +81,41 @@ class Links(Peers):
 
     def add(self, arrays: Sequence[Array]) -> None:
         """Each worker sums one slice and passes it on, unless it is quicker for each to sum everything."""
-        own = np.concatenate([*map(on_host, arrays)], out=self._buffer(sum(map(len, arrays))))
-        if self.size == 2 or own.nbytes <= SMALL_SUM_BYTES:
-            total = self._summed([own] * self.size)
+        in_place = len(arrays) == 1 and isinstance(arrays[0], np.ndarray)
+        total = arrays[0] if in_place else np.concatenate([*map(on_host, arrays)])
+        if self.size == 2 or total.nbytes <= SMALL_SUM_BYTES:
+            self._add_theirs(self._packed([total]) * self.size, [total] * self.size)
         else:
-            slices = self._swapped([self._summed(np.array_split(own, self.size))] * self.size)
-            total = np.concatenate(slices, out=self._buffer(len(own)))
+            slices = np.array_split(total, self.size)
+            own = slices[self.rank]
+            self._add_theirs(self._packed(slices), [own] * self.size)
+            for other in slices[: self.rank] + slices[self.rank + 1 :]:
+                other.fill(0)
+            self._add_theirs(self._packed([own]) * self.size, slices)
+        if in_place:
+            return
         for array, part in zip(arrays, np.split(total, np.cumsum([*map(len, arrays)])[:-1]), strict=True):
             if isinstance(array, np.ndarray):
                 array[:] = part
             else:
                 array.set(part)
 
-    def _buffer(self, size: int) -> np.ndarray:
-        """Fresh pages would cost more than sending them does, so three buffers take turns.
+    def _packed(self, parts: list[np.ndarray]) -> list[np.ndarray]:
+        """Fresh pages would cost more than sending them does, so two buffers take turns.
 
-        Dask may still be sending one until the exchange after its own has ended, which is before its turn.
+        Dask may be sending from one until the exchange after its own has ended.
         """
-        if len(buffer := self._buffers.popleft()) < size:
-            buffer = np.empty(size, np.int64)
-        self._buffers.append(buffer)
-        return buffer[:size]
+        sizes = np.cumsum([most_words(len(part)) for part in parts])
+        self._buffers.reverse()
+        if len(self._buffers[0]) < sizes[-1]:
+            self._buffers[0] = np.empty(sizes[-1], np.int32)
+        return [*map(packed, parts, np.split(self._buffers[0], sizes))]
 
-    def _summed(self, parts: list[np.ndarray]) -> np.ndarray:
-        first, second, *others = self._swapped(parts)
-        total = np.add(first, second, out=self._buffer(len(first)))
-        for other in others:
-            total += other
-        return total
-
-    def _swapped(self, parts: list[np.ndarray]) -> list[np.ndarray]:
-        return [
-            np.frombuffer(each, np.int64) for each in self._exchange([each.data.cast("B") for each in parts])
-        ]
+    def _add_theirs(self, messages: list[np.ndarray], totals: list[np.ndarray]) -> None:
+        """Sends each rank its message, and adds the one that it sends here to its total."""
+        for rank, words in enumerate(self._exchange([each.data.cast("B") for each in messages])):
+            if rank != self.rank:
+                add_packed(np.frombuffer(words, np.int32), totals[rank])
 
     def _exchange(self, messages: list[Any]) -> list[Any]:
         """Sends each rank its buffer, and returns the one that each sent here."""
