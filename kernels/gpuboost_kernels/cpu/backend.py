@@ -109,7 +109,7 @@ class CpuBackend(Backend):
 
         def find_splits(statistics: Array, nodes: int) -> Steps:
             trees = len(statistics)
-            summands = histogram.Source(bins.rows, statistics), partials[:trees]
+            summands = histogram.Source(bins.rows, bins.rows.view(np.uint64), statistics), partials[:trees]
             summing = Launch(histogram.piece_summer(search), (trees * blocks * pieces,), (growth, *summands))
             return [
                 summing if pieces > 1 else [],

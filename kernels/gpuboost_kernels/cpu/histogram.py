@@ -14,7 +14,12 @@ from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
+U = np.uint64  # an unsigned index is not tested for wrapping around
 BLOCK_FEATURES = 64  # a cache line of each row, and histograms that stay in the L2 cache
+WORD = 8  # features, whose histograms stay in the L1 cache while a batch of rows passes
+BLOCK_WORDS = BLOCK_FEATURES // WORD
+BATCH_VALUES = 2048  # the statistics of a batch
+FEWEST_BY_WORD = 16  # features
 LOOKAHEAD = 16  # rows
 SMALLEST_PIECE = 2048  # rows
 
@@ -30,11 +35,25 @@ class Block(NamedTuple):
 
 class Source(NamedTuple):
     codes: Array  # Bins.rows
+    words: Array  # the same, as uint64
     statistics: Array  # float32 (trees, rows, planes)
 
 
+class Batch(NamedTuple):
+    """Rows that are summed a word of codes at a time."""
+
+    count: int
+    words: Array  # by word of the block, and then by row
+    values: Array  # fixed-point, by row and plane
+    coming: Array  # where the next batch's rows are among all the words
+
+
 def block_of(features: Array, number: int, blocks: int) -> Block:
-    first, last = len(features) * number // blocks, len(features) * (number + 1) // blocks
+    words = -(-len(features) // WORD)
+    first, last = (
+        WORD * (words * number // blocks),
+        min(WORD * (words * (number + 1) // blocks), len(features)),
+    )
     end = features[last - 1].offset + features[last - 1].width
     return Block(first, last, np.int64(features[first].offset), end)
 
@@ -53,6 +72,31 @@ def piece_rows(total: int, most: int) -> int:
 @cache
 def row_summer(search: Search) -> Function:
     planes, gradients = search.planes, search.gradients
+    batch = max(BATCH_VALUES // planes, 8)
+    batch_values, batch_words = batch * planes, batch * BLOCK_WORDS
+
+    def add_word(target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int) -> None:
+        """Also fetches that `word` of the next batch from the `source`. The slices stay in registers."""
+        low = (
+            target[U(starts[0] * planes) :],
+            target[U(starts[1] * planes) :],
+            target[U(starts[2] * planes) :],
+            target[U(starts[3] * planes) :],
+        )
+        high = (
+            target[U(starts[4] * planes) :],
+            target[U(starts[5] * planes) :],
+            target[U(starts[6] * planes) :],
+            target[U(starts[7] * planes) :],
+        )
+        histograms, own = low + high, scratch(planes, np.int64)
+        for at in range(rows.count):
+            prefetch(source, rows.coming[U(at)] + word)
+            codes = rows.words[U(turn * batch + at)]
+            for plane in range(planes):
+                own[plane] = rows.values[U(at * planes + plane)]
+            for k in range(WORD):
+                add_lanes(histograms[k], planes * np.int64((codes >> U(8 * k)) & U(255)), own, 0, planes)
 
     def sum_rows(
         target: Array,
@@ -64,36 +108,53 @@ def row_summer(search: Search) -> Function:
         begin: int,
         end: int,
     ) -> None:
-        """Makes `target` the block's histograms of the node's rows from `begin` to `end`."""
+        """Makes `target` the block's histograms of the node's rows from `begin` to `end`.
+
+        A batch's whole words of codes are copied out and summed a word at a time. Any other features,
+        which with column sampling is all of them, are summed as each row is read.
+        """
         settings, features, tree = growth.settings, growth.features, growth.trees[at]
-        codes, statistics = source.codes, source.statistics[at]
+        codes, words, statistics = source.codes, source.words, source.statistics[at]
         rows, in_order = growth.rows[at, node.buffer & 1], node.buffer == IN_ORDER
         fixed, scales = scratch(planes, np.int64), scratch(planes, np.float32)
         columns, starts = scratch(BLOCK_FEATURES, np.uint32), scratch(BLOCK_FEATURES, np.uint32)
+        buffers = scratch(batch_words, np.uint64), scratch(batch_values, np.int64), scratch(batch, np.int64)
         for plane in range(planes):
             scales[plane] = plane_scale(tree, plane, gradients)
         used = 0
         for feature in range(block.first, block.last):
             columns[used], starts[used] = feature - block.first, features[feature].offset - block.first_cell
             used += place_in_tree(settings, tree, feature, len(features)) >= 0
+        uses_all, first_word = used == block.last - block.first, block.first // WORD
+        whole = used // WORD if uses_all and used >= FEWEST_BY_WORD else 0
         fill(target, 0)
-        stride = codes.shape[1]
-        for index in range(max(begin, 0), end if used else 0):
-            ahead = min(index + LOOKAHEAD, end - 1)
-            row = index if in_order else np.int64(rows[np.uint64(index)])
-            coming = ahead if in_order else np.int64(rows[np.uint64(ahead)])
-            prefetch(codes, coming * stride + block.first)
-            prefetch(codes, coming * stride + block.last - 1)
-            prefetch(statistics, coming * planes)
-            for plane in range(planes):
-                fixed[plane] = to_fixed(statistics[np.uint64(row), plane], scales[plane], plane)
-            own = codes[np.uint64(row), np.uint64(block.first) :]
-            if used == block.last - block.first:
-                for k in range(used):
-                    add_lanes(target, (starts[k] + own[k]) * planes, fixed, 0, planes)
-            else:
-                for k in range(used):
-                    add_lanes(target, (starts[k] + own[columns[k]]) * planes, fixed, 0, planes)
+        for first in range(max(begin, 0), end if used else 0, batch):
+            own = Batch(min(batch, end - first), *buffers)
+            for index in range(own.count):
+                place, ahead = first + index, min(first + index + LOOKAHEAD, end - 1)
+                row = place if in_order else np.int64(rows[U(place)])
+                coming = ahead if in_order else np.int64(rows[U(ahead)])
+                prefetch(codes, coming * codes.shape[1] + block.first)
+                prefetch(codes, coming * codes.shape[1] + block.last - 1)
+                prefetch(statistics, coming * planes)
+                for plane in range(planes):
+                    fixed[plane] = to_fixed(statistics[U(row), plane], scales[plane], plane)
+                if whole:
+                    later = min(place + batch, end - 1)
+                    own.coming[index] = (later if in_order else np.int64(rows[U(later)])) * words.shape[1]
+                    for plane in range(planes):
+                        own.values[U(index * planes + plane)] = fixed[plane]
+                    for turn in range(whole):
+                        own.words[U(turn * batch + index)] = words[U(row), U(first_word + turn)]
+                rest = codes[U(row), U(block.first) :]
+                if uses_all:
+                    for k in range(whole * WORD, used):
+                        add_lanes(target, (starts[U(k)] + rest[U(k)]) * planes, fixed, 0, planes)
+                else:
+                    for k in range(used):
+                        add_lanes(target, (starts[k] + rest[columns[k]]) * planes, fixed, 0, planes)
+            for turn in range(whole):
+                add_word(target, starts[turn * WORD :], own, turn, words, first_word + turn)
 
     return sum_rows
 
