@@ -42,6 +42,9 @@ def span(task: Task, count: int) -> tuple[int, int]:
 class _InlinedLibrary(JITCodeLibrary):
     """Numba would make machine code for each function on its own too, which nothing here calls."""
 
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel's entry. Otherwise a callee is optimised again in each function above it."""
+
     def _finalize_final_module(self) -> None:
         self._finalized = True
         self._get_module_for_linking()  # keeps a copy for the callers

@@ -76,27 +76,17 @@ def row_summer(search: Search) -> Function:
     batch_values, batch_words = batch * planes, batch * BLOCK_WORDS
 
     def add_word(target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int) -> None:
-        """Also fetches that `word` of the next batch from the `source`. The slices stay in registers."""
-        low = (
-            target[U(starts[0] * planes) :],
-            target[U(starts[1] * planes) :],
-            target[U(starts[2] * planes) :],
-            target[U(starts[3] * planes) :],
-        )
-        high = (
-            target[U(starts[4] * planes) :],
-            target[U(starts[5] * planes) :],
-            target[U(starts[6] * planes) :],
-            target[U(starts[7] * planes) :],
-        )
-        histograms, own = low + high, scratch(planes, np.int64)
+        """Also fetches that `word` of the next batch from the `source`."""
+        own = scratch(planes, np.int64)
         for at in range(rows.count):
             prefetch(source, rows.coming[U(at)] + word)
             codes = rows.words[U(turn * batch + at)]
             for plane in range(planes):
                 own[plane] = rows.values[U(at * planes + plane)]
             for k in range(WORD):
-                add_lanes(histograms[k], planes * np.int64((codes >> U(8 * k)) & U(255)), own, 0, planes)
+                add_lanes(
+                    target, starts[U(turn * WORD + k)] * planes, (codes >> U(8 * k)) & U(255), own, planes
+                )
 
     def sum_rows(
         target: Array,
@@ -149,12 +139,12 @@ def row_summer(search: Search) -> Function:
                 rest = codes[U(row), U(block.first) :]
                 if uses_all:
                     for k in range(whole * WORD, used):
-                        add_lanes(target, (starts[U(k)] + rest[U(k)]) * planes, fixed, 0, planes)
+                        add_lanes(target, 0, starts[U(k)] + rest[U(k)], fixed, planes)
                 else:
                     for k in range(used):
-                        add_lanes(target, (starts[k] + rest[columns[k]]) * planes, fixed, 0, planes)
+                        add_lanes(target, 0, starts[k] + rest[columns[k]], fixed, planes)
             for turn in range(whole):
-                add_word(target, starts[turn * WORD :], own, turn, words, first_word + turn)
+                add_word(target, starts, own, turn, words, first_word + turn)
 
     return sum_rows
 

@@ -40,17 +40,20 @@ def scratch(typing: Any, size: Any, dtype: Any, rows: Any = None) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def add_lanes(typing: Any, target: Any, at: Any, source: Any, start: Any, lanes: Any) -> Any:
-    """`target[at:at + lanes] += source[start:start + lanes]` on int64, as one vector operation."""
+def add_lanes(typing: Any, target: Any, start: Any, cell: Any, source: Any, lanes: Any) -> Any:
+    """`target[start + cell * lanes:][:lanes] += source[:lanes]` on int64, as one vector operation.
+
+    The address of `target[start]` is found apart, so that a loop can keep it in a register.
+    """
     pointer = ir.VectorType(I64, lanes.literal_value).as_pointer()
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        into, origin = (
-            builder.bitcast(element(context, builder, signature, args, i), pointer) for i in (0, 2)
-        )
+        offset = builder.mul(context.cast(builder, args[2], cell, types.int64), I64(lanes.literal_value))
+        into = builder.bitcast(builder.gep(element(context, builder, signature, args), [offset]), pointer)
+        origin = builder.bitcast(context.make_array(source)(context, builder, args[3]).data, pointer)
         builder.store(builder.add(builder.load(into, align=8), builder.load(origin, align=8)), into, align=8)
 
-    return types.void(target, at, source, start, lanes), generate
+    return types.void(target, start, cell, source, lanes), generate
 
 
 @intrinsic

@@ -81,9 +81,9 @@ def _share_summer(search: Search) -> Function:
                     prefetch(cells, coming + line * CELLS_PER_LINE)
             for plane in range(planes):
                 fixed[plane] = to_fixed(statistics[U(row), plane], scales[plane], plane)
-            add_lanes(target, totals, fixed, 0, planes)
+            add_lanes(target, totals, 0, fixed, planes)
             for entry in range(starts[U(row)], starts[U(row + 1)]):
-                add_lanes(target, cells[U(entry)] * planes, fixed, 0, planes)
+                add_lanes(target, 0, cells[U(entry)], fixed, planes)
 
     def sum_share(
         task: Task, growth: Growth, entries: Entries, statistics: Array, spares: Array, fewest: int
