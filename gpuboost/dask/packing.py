@@ -7,7 +7,7 @@ and then just the 32-bit words that the masks call for.
 import numpy as np
 
 from gpuboost_kernels.cpu.backend import CpuBackend
-from gpuboost_kernels.steps import Array
+from gpuboost_kernels.steps import Array, Scalar
 
 GROUP = 32
 U = np.uint64  # an unsigned index is not tested for wrapping around
@@ -45,7 +45,7 @@ def _pack(_: int, values: Array, words: Array, used: Array) -> None:
 
 
 def _add_packed(_: int, words: Array, totals: Array) -> None:
-    at = 0
+    at: Scalar = 0
     for first in range(0, len(totals), GROUP):
         present, wide, at = np.int64(words[U(at)]), np.int64(words[U(at + 1)]), at + 2
         for place in range(min(GROUP, len(totals) - first)):

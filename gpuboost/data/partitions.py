@@ -47,7 +47,8 @@ def open_partitions(parts: Sequence[Any], shard: Shard, backend: Backend, wanted
                 f"the partitions of X have different columns: {names or len(precisions)} and "
                 f"{own_names or len(own_precisions)}"
             )
-    sizes, categorical = (np.max([layout[part] for layout in layouts], axis=0) for part in (1, 2))
+    sizes = np.max([layout[1] for layout in layouts], axis=0)
+    categorical = np.max([layout[2] for layout in layouts], axis=0)
     types = [
         ColumnType(np.dtype(f"f{size}"), bool(flag)) for size, flag in zip(sizes, categorical, strict=True)
     ]

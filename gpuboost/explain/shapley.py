@@ -84,11 +84,9 @@ def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backen
 def _with_unused_columns(values: np.ndarray, model: Model) -> np.ndarray:
     """Their values are 0."""
     features, axes = model.schema.n_features, values.ndim - 2
-    whole, places = (
-        np.zeros(values.shape[:2] + (features + 1,) * axes),
-        np.append(model.picks.columns, features),
-    )
-    whole[..., *np.ix_(*[places] * axes)] = values
+    whole = np.zeros(values.shape[:2] + (features + 1,) * axes)
+    used: Any = ..., *np.ix_(*[np.append(model.picks.columns, features)] * axes)
+    whole[used] = values
     return whole
 
 

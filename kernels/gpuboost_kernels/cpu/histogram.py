@@ -42,7 +42,7 @@ class Source(NamedTuple):
 class Batch(NamedTuple):
     """Rows that are summed a word of codes at a time."""
 
-    count: int
+    size: int
     words: Array  # by word of the block, and then by row
     values: Array  # fixed-point, by row and plane
     coming: Array  # where the next batch's rows are among all the words
@@ -78,7 +78,7 @@ def row_summer(search: Search) -> Function:
     def add_word(target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int) -> None:
         """Also fetches that `word` of the next batch from the `source`."""
         own = scratch(planes, np.int64)
-        for at in range(rows.count):
+        for at in range(rows.size):
             prefetch(source, rows.coming[U(at)] + word)
             codes = rows.words[U(turn * batch + at)]
             for plane in range(planes):
@@ -120,7 +120,7 @@ def row_summer(search: Search) -> Function:
         fill(target, 0)
         for first in range(max(begin, 0), end if used else 0, batch):
             own = Batch(min(batch, end - first), *buffers)
-            for index in range(own.count):
+            for index in range(own.size):
                 place, ahead = first + index, min(first + index + LOOKAHEAD, end - 1)
                 row = place if in_order else np.int64(rows[U(place)])
                 coming = ahead if in_order else np.int64(rows[U(ahead)])
