@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 SCRIPT = """
+import sys
 import numpy as np
 from gpuboost_kernels.cpu.backend import CpuBackend
 
 backend, values = CpuBackend(1), np.ones(3)
 backend.run(backend.clear(values))
 print(values.sum())
+print("with Numba" * ("numba" in sys.modules), end="", file=sys.stderr)
 """
 MAPPED = """
 import numpy as np
@@ -48,7 +50,7 @@ def run_mapped(folder, fields="left right", constant=0, private=False):
     return len(list(folder.glob("gpuboost/map_items*")))
 
 
-def test_processes_share_a_cache_and_say_when_they_compile(tmp_path):
+def test_processes_say_when_they_compile_and_need_no_numba_once_they_have(tmp_path):
     assert "is compiling" in run_together(tmp_path, 2)
     assert run_together(tmp_path, 1) == ""
 

@@ -4,6 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from gpuboost_kernels.cpu.backend import CpuBackend
 from gpuboost_kernels.portable import exact_sum, maths
 from gpuboost_kernels.portable.fixed_point import exponent_of, scale_for
 from gpuboost_kernels.portable.hashing import shuffled, uniform
@@ -129,3 +130,17 @@ def test_fingerprints_follow_callees_and_constants():
 
     one, same, other = (Translator(lambda f: f, {}).fingerprint(caller_of(n)) for n in (1, 1, 2))
     assert one == same != other
+
+
+def refuse_one(index, values):
+    if values[index]:
+        raise ValueError
+
+
+@pytest.mark.parametrize("count", [3, 100_000])
+def test_an_exception_in_a_cpu_kernel_reaches_the_caller(count):
+    backend, values = CpuBackend(2), np.zeros(count)
+    backend.run(backend.map(refuse_one, count, values))
+    values[-1] = 1
+    with pytest.raises(RuntimeError, match="raised an exception"):
+        backend.run(backend.map(refuse_one, count, values))

@@ -47,7 +47,7 @@ class ScalarLoss:
 
     def compiled(self) -> Function:
         """The portable function, with the values that its globals have now."""
-        from gpuboost_kernels.cpu.compiler import pair_function_fault
+        from gpuboost_kernels.cpu.lowering import pair_function_fault
 
         function = portable(self.scalar_function)
         key = Translator(lambda each: each, {}).fingerprint(function)

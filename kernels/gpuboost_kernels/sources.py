@@ -3,6 +3,7 @@
 import dis
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,6 +17,22 @@ class Namespace(ModuleType):
 
     def members(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if not name.startswith("__")}
+
+
+class Intrinsic:
+    """Decorates the definition of a Numba intrinsic, without importing Numba."""
+
+    def __init__(self, definition: Function) -> None:
+        self.definition = definition
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"{self.definition.__name__} can be called only in a kernel")
+
+    @cached_property
+    def declared(self) -> Any:
+        from numba.extending import intrinsic
+
+        return intrinsic(prefer_literal=True)(self.definition)
 
 
 def mark_private(function: FunctionType) -> FunctionType:
@@ -52,7 +69,8 @@ class Translator:
 
     def fingerprint(self, value: Any) -> str:
         """Changes exactly when the code that `value` compiles to may change."""
-        value = getattr(value, "_defn", value)  # an intrinsic is as good as its definition
+        if isinstance(value, Intrinsic):
+            return self.fingerprint(value.definition)
         if isinstance(value, Namespace):
             return self._combined(value.members())
         if isinstance(value, ModuleType):
@@ -89,6 +107,8 @@ class Translator:
         return renamed(function, name, bindings)
 
     def translate(self, value: Any) -> Any:
+        if isinstance(value, Intrinsic):
+            return value.declared
         if isinstance(value, Namespace):
             module = ModuleType(f"namespace_{self.fingerprint(value)}")
             vars(module).update({name: self.translate(item) for name, item in value.members().items()})

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import I32, I64, element, prefetch, scratch
+from gpuboost_kernels.cpu.intrinsics import I32, I64, element, prefetch, scratch, types
 from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import Bins
+from gpuboost_kernels.sources import Intrinsic
 from gpuboost_kernels.steps import Array, Function
 
 PATCH_ROWS = 256
@@ -20,7 +19,7 @@ LOW_PATCH_ROWS = 64  # so a patch has fewer of those
 U = np.uint64  # an unsigned index needs no test for wrapping
 
 
-@intrinsic
+@Intrinsic
 def compare_and_swap(typing: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
     """Replaces a shared int64 if it equals `old`, and returns what was there."""
 
@@ -31,7 +30,7 @@ def compare_and_swap(typing: Any, array: Any, index: Any, old: Any, new: Any) ->
     return types.int64(array, index, types.int64, types.int64), generate
 
 
-@intrinsic
+@Intrinsic
 def count_below(typing: Any, array: Any, first: Any, value: Any) -> Any:
     """How many of `array[first:first + GROUP]` are below the value: a vector comparison and a bit count."""
 

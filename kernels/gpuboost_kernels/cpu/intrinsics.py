@@ -1,14 +1,23 @@
 """Machine operations that Numba has no Python spelling for."""
 
 import os
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
+from gpuboost_kernels.sources import Intrinsic
+
+
+class _Deferred(ModuleType):
+    """A module of Numba's, which is imported only if a kernel has to be compiled."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self.__name__), name)
+
+
+types, cgutils = _Deferred("numba.core.types"), _Deferred("numba.core.cgutils")
 I32, I64 = ir.IntType(32), ir.IntType(64)
 YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
@@ -19,7 +28,7 @@ def element(context: Any, builder: Any, signature: Any, args: Any, at: int = 0) 
     return builder.gep(data, [context.cast(builder, args[at + 1], signature.args[at + 1], types.int64)])
 
 
-@intrinsic(prefer_literal=True)
+@Intrinsic
 def scratch(typing: Any, size: Any, dtype: Any, rows: Any = None) -> Any:
     """An uninitialised array of constant size on the calling function's stack; 2-D if it has `rows`."""
     count, height = size.literal_value, getattr(rows, "literal_value", None)
@@ -33,13 +42,20 @@ def scratch(typing: Any, size: Any, dtype: Any, rows: Any = None) -> Any:
         array, itemsize = context.make_array(kind)(context, builder), context.get_abi_sizeof(item)
         data = builder.bitcast(memory, item.as_pointer())
         strides = [shape[-1] * itemsize, itemsize][-len(shape) :]
-        populate_array(array, data, [*map(I64, shape)], [*map(I64, strides)], I64(itemsize), meminfo=None)
+        context.populate_array(
+            array,
+            data=data,
+            shape=[*map(I64, shape)],
+            strides=[*map(I64, strides)],
+            itemsize=I64(itemsize),
+            meminfo=None,
+        )
         return array._getvalue()
 
     return kind(size, dtype, rows or types.none), generate
 
 
-@intrinsic(prefer_literal=True)
+@Intrinsic
 def add_lanes(typing: Any, target: Any, start: Any, cell: Any, source: Any, lanes: Any) -> Any:
     """`target[start + cell * lanes:][:lanes] += source[:lanes]` on int64, as one vector operation.
 
@@ -56,7 +72,7 @@ def add_lanes(typing: Any, target: Any, start: Any, cell: Any, source: Any, lane
     return types.void(target, start, cell, source, lanes), generate
 
 
-@intrinsic
+@Intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(element(context, builder, signature, args), cgutils.voidptr_t)
@@ -67,10 +83,15 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
+@Intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
 def _atomic(operation: str) -> Any:
     """`f(array, index, value)` on an int64 that other threads share. It returns the old value."""
 
-    @intrinsic
+    @Intrinsic
     def update(typing: Any, array: Any, index: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.atomic_rmw(
@@ -85,7 +106,7 @@ def _atomic(operation: str) -> Any:
 atomic_add, atomic_max, atomic_store = _atomic("add"), _atomic("max"), _atomic("xchg")
 
 
-@intrinsic
+@Intrinsic
 def atomic_load(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load_atomic(element(context, builder, signature, args), "acquire", 8, typ=I64)
@@ -93,7 +114,7 @@ def atomic_load(typing: Any, array: Any, index: Any) -> Any:
     return types.int64(array, index), generate
 
 
-@intrinsic
+@Intrinsic
 def yield_thread(typing: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(I32, []), YIELD), [])
@@ -101,30 +122,11 @@ def yield_thread(typing: Any) -> Any:
     return types.void(), generate
 
 
-@intrinsic
+@Intrinsic
 def call_entry(typing: Any, entry: Any, arguments: Any, index: Any, count: Any, worker: Any) -> Any:
-    """Calls a compiled kernel by its address."""
+    """Calls a compiled kernel by its address. It gives 1 if that failed."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [I64] * 4)
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(I64, [I64] * 4).as_pointer()), args[1:])
 
-    return types.void(*[types.int64] * 5), generate
-
-
-def unpacker(kind: Any) -> Any:
-    """An intrinsic that reads a value of this Numba type from an address (see `arguments.packed`)."""
-
-    @intrinsic
-    def unpack(typing: Any, address: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            packer = context.get_arg_packer([kind])
-            words = [
-                builder.load(builder.inttoptr(builder.add(args[0], I64(8 * index)), word.as_pointer()))
-                for index, word in enumerate(packer.argument_types)
-            ]
-            return packer.from_arguments(builder, words)[0]
-
-        return kind(types.int64), generate
-
-    return unpack
+    return types.int64(*[types.int64] * 5), generate

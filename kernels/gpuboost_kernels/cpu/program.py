@@ -17,11 +17,18 @@ from gpuboost_kernels.arguments import flatten, packed, signature
 from gpuboost_kernels.cpu.compiler import Task, compile_kernel
 from gpuboost_kernels.cpu.intrinsics import atomic_add, atomic_load, atomic_store, call_entry, yield_thread
 from gpuboost_kernels.portable.layout import record
-from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Steps, in_order
+from gpuboost_kernels.steps import Array, Function, Launch, Record, Repeat, Steps, in_order
 
 # After an instruction with `back` > 0, the leader goes back that far if `again` was set.
 INSTRUCTION = record(entry="i8", arguments="i8", tasks="i8", back="i8")
-UNCLAIMED, CURRENT, STOPPED, FINISHED, BOARD_SIZE = 0, 1, 2, 16, 32  # FINISHED has its own cache line
+UNCLAIMED, CURRENT, STOPPED, FAILED, FINISHED, BOARD_SIZE = (
+    0,
+    1,
+    2,
+    3,
+    16,
+    32,
+)  # FINISHED has its own cache line
 SPINS_PER_YIELD = 2048
 
 Known = dict[int, tuple[Hashable, bytes]]  # by the id of an argument that is kept alive
@@ -51,6 +58,8 @@ class NativeProgram:
             arguments[1][STOPPED] = 1
             for late in helpers:
                 late.cancel()
+        if arguments[1][FAILED]:
+            raise RuntimeError("a compiled function raised an exception")
 
     def _assemble(self, steps: Steps) -> list[tuple[int, int, int, int]]:
         table = []
@@ -102,10 +111,10 @@ def _take_part(task: Task, table: Array, board: Array, again: Array, times: int)
         return
     for _ in range(times):
         at = 0
-        while at < len(table):
+        while at < len(table) and not board[FAILED]:
             step = table[at]
             if step.tasks == 1:
-                call_entry(step.entry, step.arguments, 0, 1, 0)
+                _do(step, 0, board, 0)
             else:
                 board[CURRENT], board[FINISHED] = at, 0
                 atomic_store(board, UNCLAIMED, step.tasks)
@@ -114,13 +123,18 @@ def _take_part(task: Task, table: Array, board: Array, again: Array, times: int)
     atomic_store(board, STOPPED, 1)
 
 
+def _do(step: Record, number: int, board: Array, worker: int) -> None:
+    if call_entry(step.entry, step.arguments, number, step.tasks, worker):
+        atomic_store(board, FAILED, 1)
+
+
 def _work_until(counter: int, target: int, table: Array, board: Array, worker: int) -> None:
     idle = 0
     while atomic_load(board, counter) < target:
         left = atomic_add(board, UNCLAIMED, -1) if atomic_load(board, UNCLAIMED) > 0 else 0
         if left > 0:
             step = table[board[CURRENT]]
-            call_entry(step.entry, step.arguments, step.tasks - left, step.tasks, worker)
+            _do(step, step.tasks - left, board, worker)
             atomic_add(board, FINISHED, 1)
         else:
             idle += 1

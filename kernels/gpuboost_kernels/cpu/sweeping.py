@@ -17,15 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core.cgutils import unpack_tuple
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import I32, element, scratch
+from gpuboost_kernels.cpu.intrinsics import I32, cgutils, element, scratch, trailing_zeros, types
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Forest, record
 from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, threshold_of
+from gpuboost_kernels.sources import Intrinsic
 from gpuboost_kernels.steps import Array, Record, Scalar
 
 U = np.uint64  # an unsigned index needs no test for wrapping
@@ -109,12 +106,12 @@ def _write_runs(rule: Scalar, members: Array, sweeps: Array, at: int) -> int:
     return at
 
 
-@intrinsic(prefer_literal=True)
+@Intrinsic
 def _relabel(typing: Any, labels: Any, before: Any, codes: Any, at: Any, rule: Any, size: Any) -> Any:
     """One sweep over `codes.flat[at:at + size]`. It tests the labels in `before`, and changes `labels`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, values = ir.VectorType(ir.IntType(8), VECTOR), unpack_tuple(builder, args[4])
+        vector, values = ir.VectorType(ir.IntType(8), VECTOR), cgutils.unpack_tuple(builder, args[4])
         singles = (builder.insert_element(vector(ir.Undefined), value, I32(0)) for value in values)
         everywhere = ir.VectorType(I32, VECTOR)(None)
         first, reach, old, new = (builder.shuffle_vector(single, single, everywhere) for single in singles)
