@@ -2,7 +2,7 @@
 
 import sys
 
-from gpuboost.cli import main
+from gpuboost.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(command())

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import GroupKFold, check_cv
 
 from gpuboost.boosting.held_rows import groups_of
 from gpuboost.data import Dataset
@@ -59,6 +58,8 @@ def cross_validate(
 
 
 def _folds(cv: Any, labels: np.ndarray, groups: np.ndarray | None, classifier: bool) -> Any:
+    from sklearn.model_selection import GroupKFold, check_cv  # slow to import
+
     if groups is not None and (cv is None or isinstance(cv, Integral)):
         cv = GroupKFold(5 if cv is None else cv)
     return check_cv(cv, labels, classifier=classifier).split(np.empty((len(labels), 0)), labels, groups)

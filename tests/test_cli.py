@@ -296,3 +296,23 @@ def test_as_a_process(tmp_path):
     command = [sys.executable, "-m", gpuboost.__name__, "info", "none.gpb"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (1, "gpuboost: error: none.gpb: No such file or directory\n")
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
+def test_its_own_process_does_without_pandas_and_gives_the_same_model(run, name):
+    numbers = np.random.default_rng(0).integers(0, 5, 200)
+    frame = pd.DataFrame(
+        {
+            "when": pd.to_datetime(numbers * (10**15 + 1), utc=True),
+            "kind": pd.Categorical(np.roll(numbers, 1)).rename_categories([*"abcde"]),
+            "count": pd.array(np.where(numbers == 4, None, np.roll(numbers, 2)), "Int64"),
+            "y": numbers + np.roll(numbers, 1) * np.roll(numbers, 2) / 2,
+        }
+    )
+    (frame.to_csv if name == "t.csv" else frame.to_parquet)(name, index=False)
+    words = ["train", name, "--target", "y", "--device", "cpu", *QUICK, "--out"]
+    run(" ".join([*words, "here.gpb"]))
+    command = [sys.executable, "-X", "importtime", "-m", gpuboost.__name__, *words, "there.gpb"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "pandas.core" not in imports
+    assert run(f"predict here.gpb {name}").out == run(f"predict there.gpb {name}").out

@@ -9,7 +9,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 
@@ -138,6 +137,10 @@ class CsvFile:
 
 def _sniffed(sample: str) -> str:
     """A file of one column has no delimiter to find."""
+    if {","} >= set(sample).intersection(DELIMITERS):
+        return ","
+    import clevercsv  # slow to import
+
     try:
         dialect = clevercsv.Detector().detect(sample, DELIMITERS, method="consistency")
     except clevercsv.Error as error:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.adaboost import AdaBoost
@@ -164,6 +163,8 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination."""
+        from sklearn.metrics import r2_score  # slow to import
+
         return self._scored(r2_score, self.predict(X), y, sample_weight)
 
     def predict_raw(self, X: Any) -> Array:  # type: ignore[override]

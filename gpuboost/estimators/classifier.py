@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
@@ -65,6 +64,8 @@ class Classification(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy."""
+        from sklearn.metrics import accuracy_score  # slow to import
+
         return self._scored(accuracy_score, self.predict(X, base_margin=base_margin), y, sample_weight)
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
@@ -62,6 +61,8 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """The coefficient of determination; under the normal loss, that of the mean."""
+        from sklearn.metrics import r2_score  # slow to import
+
         predictions = self.predict(X, base_margin=base_margin)
         means = predictions[:, 0] if isinstance(self.model_.loss, Normal) else predictions
         return self._scored(r2_score, means, y, sample_weight)
