@@ -14,7 +14,7 @@ from gpuboost.model.batches import Batch, Work
 from gpuboost.model.model import Model
 from gpuboost.model.replay import Request
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.shapley import TILE_ROWS, Tiles, pair_slot
+from gpuboost_kernels.portable.shapley import TILE_ROWS, Tiles, pair_slot, tile_width
 from gpuboost_kernels.steps import Array, Scalar
 
 
@@ -62,7 +62,7 @@ def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backen
 
     def explain(batch: Batch) -> Array:
         rows = len(batch.codes)
-        count, width = -(-rows // TILE_ROWS), min(rows, TILE_ROWS)
+        count, width = -(-rows // TILE_ROWS), tile_width(rows)
         codes = xp.empty((count, features, width), np.uint8)
         tiles = Tiles(rows, codes, xp.empty((count, plan.parts, plan.slots, width), np.float32))
         starts, out = model.start_scores(backend, batch, offsets), xp.empty((rows, *shape))

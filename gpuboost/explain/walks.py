@@ -22,7 +22,7 @@ class Plan:
         self.players = players = Players.of(model)
         self.slots = players.count * (players.count + 1) // 2 if interactions else players.count
         trees, xp, width = model.trees, backend.xp, model.trees.forest.values.shape[1]
-        forest, nodes = trees.on(backend)[0], backend.records((len(trees.forest.links),), NODE)
+        forest, nodes = trees.forest_on(backend), backend.records((len(trees.forest.links),), NODE)
         sizes, means = xp.zeros((len(trees), 2), np.int64), xp.zeros((len(trees), width))
         bounds = np.append(trees.starts, len(trees.forest.links))
         tables = backend.to_device(bounds), backend.to_device(players.of_feature), nodes, sizes, means

@@ -63,9 +63,12 @@ class Trees:
         forest = Forest(*map(np.concatenate, zip(*(part.forest for part in parts), strict=True)))
         return cls(forest, np.concatenate([part.sizes for part in parts]))
 
+    def forest_on(self, backend: Backend) -> Forest:
+        return Forest(*map(backend.to_device, self.forest))
+
     def on(self, backend: Backend) -> tuple[Forest, Array]:
         """The forest and the trees' starts, as `add_trees` takes them."""
-        return Forest(*map(backend.to_device, self.forest)), backend.to_device(self.starts)
+        return self.forest_on(backend), backend.to_device(self.starts)
 
     def validate(self, features: int) -> None:
         """Raises unless every walk stays inside the arrays and ends at a leaf."""

@@ -41,9 +41,7 @@ class Walkers(NamedTuple):
 class Table(NamedTuple):
     bins: Bins
     words: Array  # `bins.rows` as uint64
-    blocks: (
-        Array  # uint8 (workers, codes, rows + VECTOR): for transposed rows, if there are no `bins.columns`
-    )
+    blocks: Array  # uint8 (workers, codes, rows + VECTOR): transposed rows, unless there are `bins.columns`
 
 
 def walk(walkers: Walkers, count: int, forest: Forest, rows: Array) -> None:
@@ -145,11 +143,9 @@ def tree_steps(
     tiles = min(max(BLOCK_BYTES // (TILE * row_bytes), 1), MOST_BLOCK_TILES)
     size = tiles * TILE if rows > SHORT_TILE else SHORT_TILE
     # The spare vector keeps a block's columns out of each other's cache sets.
-    blocks = _aligned((backend.threads, 0 if len(columns) else row_bytes, size + VECTOR))
-    table, grid = (
-        Table(Bins(bins.rows, columns), bins.rows.view(np.uint64), blocks),
-        (min(tasks, -(-rows // TILE)),),
-    )
+    blocks = aligned((backend.threads, 0 if len(columns) else row_bytes, size + VECTOR))
+    table = Table(Bins(bins.rows, columns), bins.rows.view(np.uint64), blocks)
+    grid = (min(tasks, -(-rows // TILE)),)
     if ready:
         return Launch(sweep_trees, grid, (table, forest, starts, 0, ready, scores))
     plans = Plans.empty(min(trees, TREES_AT_ONCE))
@@ -167,7 +163,7 @@ def planning(backend: Any, forest: Forest, starts: Array, plans: Plans) -> Launc
     return Launch(plan_trees, backend.tasks(64 * len(starts)), (forest, starts, plans))
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
     """Bytes that begin on a cache line: a vector that straddles two costs two loads."""
     memory = np.empty(math.prod(shape) + VECTOR, np.uint8)
     return memory[-memory.ctypes.data % VECTOR :][: math.prod(shape)].reshape(shape)

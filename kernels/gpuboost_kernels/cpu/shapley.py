@@ -3,34 +3,43 @@
 from functools import cache
 from typing import Any
 
+from gpuboost_kernels.arguments import Records
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.portable.shapley import TILE_ROWS, Lanes, Tiles, Walks, frame_record, part_walker
+from gpuboost_kernels.cpu.prediction import aligned
+from gpuboost_kernels.portable.shapley import (
+    TILE_ROWS,
+    VECTOR_ROWS,
+    Lanes,
+    Stack,
+    Tiles,
+    Walks,
+    frame_record,
+    part_walker,
+    tile_width,
+)
 from gpuboost_kernels.steps import Array, Function, Launch
-
-FEWEST_VECTOR_ROWS = 10  # for fewer, entering a node's vector loops costs more than they save
-SCALAR_ROWS = 3  # too few to enter them
 
 
 @cache
 def credit_kernel(interactions: bool) -> Function:
     walk_part = part_walker(interactions)
 
-    def credit_tiles(task: Task, walks: Walks, tiles: Tiles, frames: Array) -> None:
+    def credit_tiles(task: Task, walks: Walks, tiles: Tiles, stacks: Stack) -> None:
         count, parts = tiles.credits.shape[:2]
         first, last = span(task, count * parts)
+        stack = Stack(stacks.own[task.worker], stacks.above[task.worker])
         for job in range(first, last):
             part, tile = job // count, job % count
-            rows = min(TILE_ROWS, tiles.rows - tile * TILE_ROWS)
-            together = rows if rows >= FEWEST_VECTOR_ROWS else SCALAR_ROWS
-            for row in range(0, rows, together):
-                lanes = Lanes(row, min(together, rows - row), tiles.codes[tile], tiles.credits[tile, part])
-                walk_part(walks, part, lanes, frames[task.worker])
+            width = tile_width(tiles.rows - tile * TILE_ROWS)
+            walk_part(walks, part, Lanes(0, width, tiles.codes[tile], tiles.credits[tile, part]), stack)
 
     return credit_tiles
 
 
 def frames_for(backend: Any, depth: int) -> Array:
-    return backend.records((backend.threads, depth + 1), frame_record(TILE_ROWS))
+    """The spare vector keeps a frame's arrays out of each other's cache sets."""
+    frame = frame_record(TILE_ROWS + VECTOR_ROWS)
+    return Records(aligned((backend.threads, depth + 1, frame.itemsize)), frame)
 
 
 def credit_launch(
@@ -38,4 +47,4 @@ def credit_launch(
 ) -> Launch:
     frames = frames or frames_for(backend, depth)
     grid = backend.tasks(tiles.rows * len(walks.forest.links))
-    return Launch(credit_kernel(interactions), grid, (walks, tiles, frames))
+    return Launch(credit_kernel(interactions), grid, (walks, tiles, Stack(frames, frames)))

@@ -11,7 +11,7 @@ import numpy as np
 from numba import cuda
 
 from gpuboost_kernels.cuda.lifting import first_item
-from gpuboost_kernels.portable.shapley import TILE_ROWS, Lanes, Tiles, Walks, frame_record, part_walker
+from gpuboost_kernels.portable.shapley import TILE_ROWS, Lanes, Stack, Tiles, Walks, frame_record, part_walker
 from gpuboost_kernels.steps import Function, Launch
 
 THREADS = 128
@@ -27,7 +27,7 @@ def credit_kernel(levels: int, interactions: bool) -> Function:
         if row < tiles.rows:
             tile = row // TILE_ROWS
             lanes = Lanes(row % TILE_ROWS, 1, tiles.codes[tile], tiles.credits[tile, part])
-            walk_part(walks, part, lanes, frames)
+            walk_part(walks, part, lanes, Stack(frames, frames))
 
     return credit_rows
 

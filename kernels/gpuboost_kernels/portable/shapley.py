@@ -34,6 +34,7 @@ from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 POINTS = 4  # of the quadrature, in one walk; a tree that needs more is walked again
 TILE_ROWS = 256  # enough for the CPU's work on a node's rows to outweigh that on the node
+VECTOR_ROWS = 16
 LEFT, RIGHT, STRAYED = 0, 1, 2
 NONE = -1
 
@@ -78,11 +79,22 @@ class Walks(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """Rows, side by side in tiles. The width is TILE_ROWS, or `rows` if that is less."""
+    """Rows, side by side in tiles. The width is `tile_width(rows)`; spare lanes may hold any codes."""
 
     rows: int
     codes: Array  # uint8 (tiles, features, width)
     credits: Array  # float32 (tiles, parts, slots, width): a slot for each player, then for each pair
+
+
+class Stack(NamedTuple):
+    """One array of frames, by level, under two names: a loop takes its node's frame from the first.
+
+    LLVM cannot tell that they are one, so it tests the two frames for overlap once before a vector loop.
+    Otherwise it tests every pair of their rows, which takes as long as the work on a hundred lanes.
+    """
+
+    own: Array
+    above: Array
 
 
 class Lanes(NamedTuple):
@@ -92,6 +104,11 @@ class Lanes(NamedTuple):
     size: int
     codes: Array
     credits: Array
+
+
+def tile_width(rows: int) -> int:
+    """Whole vectors, since two lanes that are left over cost more than a vector."""
+    return min(-(-rows // VECTOR_ROWS) * VECTOR_ROWS, TILE_ROWS) if rows > 1 else 1
 
 
 def pair_slot(players: Scalar, one: Scalar, other: Scalar) -> Scalar:
@@ -144,11 +161,11 @@ def _describe_children(forest: Forest, nodes: Array, at: int) -> None:
 
 @cache
 def part_walker(interactions: bool) -> Function:
-    def walk_part(walks: Walks, part: int, lanes: Lanes, frames: Array) -> None:
+    def walk_part(walks: Walks, part: int, lanes: Lanes, stack: Stack) -> None:
         for lane in range(lanes.size):
-            frames[0].ways[lane] = LEFT
+            stack.own[0].ways[lane] = LEFT
             for point in range(POINTS):
-                frames[0].reaches[point, lane] = 1
+                stack.own[0].reaches[point, lane] = 1
         for walk in range(walks.parts[part], walks.parts[part + 1]):
             rule = walks.rules[walks.rule_numbers[walk]]
             points, weights = _four(rule[0]), _four(rule[1])
@@ -156,13 +173,13 @@ def part_walker(interactions: bool) -> Function:
             while at != NONE:
                 node = walks.nodes[np.uint32(at)]
                 if previous == node.parent:
-                    _route(walks.forest, np.uint32(at), node, lanes, frames)
-                    _descend(node, points, lanes, frames, interactions)
+                    _route(walks.forest, np.uint32(at), node, lanes, stack)
+                    _descend(node, points, lanes, stack, interactions)
                 following = _next_split(walks.nodes, node, previous)
                 if following == node.parent:
-                    _ascend(walks, node, points, weights, lanes, frames, interactions)
+                    _ascend(walks, node, points, weights, lanes, stack, interactions)
                     if interactions:
-                        _credit_pairs(walks, np.uint32(at), lanes, frames)
+                        _credit_pairs(walks, np.uint32(at), lanes, stack)
                 at, previous = following, at
 
     return walk_part
@@ -177,10 +194,10 @@ def _next_split(nodes: Array, node: Record, previous: Scalar) -> Scalar:
     return np.int64(node.parent)
 
 
-def _route(forest: Forest, at: Scalar, node: Record, lanes: Lanes, frames: Array) -> None:
+def _route(forest: Forest, at: Scalar, node: Record, lanes: Lanes, stack: Stack) -> None:
     rule, side = forest.links[at, 0], node.earlier_side
     codes = lanes.codes[np.uint32(feature_of(rule))]
-    ways, earlier = frames[node.level].ways, frames[node.earlier_level].ways
+    ways, earlier = stack.own[node.level].ways, stack.above[node.earlier_level].ways
     if rule & IS_SET:
         members = forest.members[at]
         for lane in range(lanes.size):
@@ -200,8 +217,8 @@ def _way(left: Scalar, followed: Scalar) -> Scalar:
     return np.uint32((LEFT if left else RIGHT) if followed else STRAYED)
 
 
-def _descend(node: Record, points: Scalar, lanes: Lanes, frames: Array, interactions: bool) -> None:
-    above, here = frames[np.uint32(node.level - 1)], frames[node.level]
+def _descend(node: Record, points: Scalar, lanes: Lanes, stack: Stack, interactions: bool) -> None:
+    above, here = stack.above[np.uint32(node.level - 1)], stack.own[node.level]
     side, share = node.side, node.share
     known, rates = _known(points, node.parent_unknown)
     for lane in range(lanes.size):
@@ -215,10 +232,10 @@ def _descend(node: Record, points: Scalar, lanes: Lanes, frames: Array, interact
 
 
 def _ascend(
-    walks: Walks, node: Record, points: Scalar, weights: Scalar, lanes: Lanes, frames: Array, keep: bool
+    walks: Walks, node: Record, points: Scalar, weights: Scalar, lanes: Lanes, stack: Stack, keep: bool
 ) -> None:
     """If `keep`, the terms of the credit replace the reaches."""
-    above, here, side = frames[np.uint32(node.level - 1)], frames[node.level], node.side
+    above, here, side = stack.above[np.uint32(node.level - 1)], stack.own[node.level], node.side
     left, right, column = np.uint32(node.left), np.uint32(node.left + 1), np.uint32(walks.column)
     left_is_leaf, right_is_leaf = walks.nodes[left].left == NONE, walks.nodes[right].left == NONE
     left_value, right_value = walks.forest.values[left, column], walks.forest.values[right, column]
@@ -240,10 +257,10 @@ def _ascend(
         credits[_place(lanes, lane)] += credit
 
 
-def _credit_pairs(walks: Walks, at: Scalar, lanes: Lanes, frames: Array) -> None:
-    player, terms, below = walks.nodes[at].player, frames[walks.nodes[at].level].reaches, at
+def _credit_pairs(walks: Walks, at: Scalar, lanes: Lanes, stack: Stack) -> None:
+    player, terms, below = walks.nodes[at].player, stack.own[walks.nodes[at].level].reaches, at
     while walks.nodes[below].parent != NONE:
-        slopes, below = frames[walks.nodes[below].level].slopes, np.uint32(walks.nodes[below].parent)
+        slopes, below = stack.own[walks.nodes[below].level].slopes, np.uint32(walks.nodes[below].parent)
         if walks.nodes[below].player != player:
             credits = lanes.credits[pair_slot(walks.players, player, walks.nodes[below].player)]
             for lane in range(lanes.size):
