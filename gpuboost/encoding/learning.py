@@ -1,17 +1,13 @@
 """Decides which features to derive, and learns them from the training rows."""
 
-from collections.abc import Iterator
 from itertools import count
 
-import numpy as np
-
 from gpuboost.data import Block, Schema
-from gpuboost.data.edges import midpoints, sample_rows
 from gpuboost.encoding.cells import Cells
-from gpuboost.encoding.derived import COUNT, MIXTURE, TARGET, Derived
+from gpuboost.encoding.derived import Derived
 from gpuboost.encoding.encoding import Encoding
-from gpuboost.encoding.held_out import HeldOut
-from gpuboost.encoding.ordered import Statistics, buckets_of
+from gpuboost.encoding.features import features_of
+from gpuboost.encoding.ordered import buckets_of
 from gpuboost.encoding.pairs import FEW_LEVELS, choose_pairs
 from gpuboost.encoding.residuals import Residuals
 from gpuboost.encoding.training_rows import TrainingRows
@@ -31,9 +27,8 @@ def learn_encoding(
     groups = [(column,) for column in encoded_columns(schema, dataset.shard.total, mode, allow_sets)]
     if not groups:
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
-    buckets = buckets_of(examples, seed)
-    pairs = choose_pairs(examples, loss, buckets) if allow_pairs else []
-    residuals = Residuals(examples, loss)
+    residuals, buckets = Residuals(examples, loss), buckets_of(examples, seed)
+    pairs = choose_pairs(examples, loss, residuals, buckets) if allow_pairs else []
     features = schema.n_features - len(groups) + (len(groups) + len(pairs)) * (residuals.lanes + 1)
     if features > MAX_FEATURES:
         raise ValueError(f"the categories would make {features} features, and the limit is {MAX_FEATURES}")
@@ -42,9 +37,9 @@ def learn_encoding(
     for columns in [*groups, *pairs]:
         cells, counts = Cells.found_in(backend, schema, Block(dataset.rows, dataset.level_codes), columns)
         rows.visit(cells)
-        for place, (own, statistics) in enumerate(_features(rows, cells, counts, schema.max_bin)):
+        for place, own in enumerate(features_of(rows, cells, counts, schema.max_bin)):
             feature = columns[0] if place == 0 and len(columns) == 1 else next(further)
-            rows.write(feature, own, statistics)
+            rows.write(feature, own)
             derived[feature] = own
     return Encoding(schema, derived, allow_sets, int(seed), residuals.standards), rows.bins()
 
@@ -63,37 +58,3 @@ def encoded_columns(schema: Schema, rows: int, mode: str, allow_sets: bool) -> l
 def _sets_overfit(levels: int, rows: int) -> bool:
     """More levels give a set split more noise to fit, and fewer rows in each to tell it from signal."""
     return levels > FEW_LEVELS and rows < ROWS_PER_SQUARED_LEVEL * levels * levels
-
-
-def _features(
-    rows: TrainingRows, cells: Cells, counts: np.ndarray, max_bin: int
-) -> Iterator[tuple[Derived, Statistics | None]]:
-    """A target statistic for each lane, and then the count."""
-    backend, residuals = rows.backend, rows.residuals
-    sampled = rows.shard.sample(rows.cells, sample_rows(rows.shard.total))
-    for lane in range(residuals.lanes):
-        prior = HeldOut(
-            backend, residuals.values[lane], rows.buckets, rows.cells, rows.size, rows.shard.total
-        ).prior
-        statistics = rows.statistics(lane, prior)
-        values = backend.to_host(statistics.by_cell).astype(np.float64) * residuals.units[lane]
-        kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None
-        codes, unseen, edges = _binned(values, sampled, max_bin)
-        yield Derived(cells, kind, output, codes, unseen, edges, prior), statistics
-    yield Derived(cells, COUNT, None, *_binned(np.append(counts, 0.0), sampled, max_bin)), None
-
-
-def _binned(values: np.ndarray, sampled: np.ndarray, bins: int) -> tuple[np.ndarray, int, np.ndarray]:
-    """The codes of the cells' values, that of the last (which is for unseen cells), and the edges.
-
-    Edges lie between the values of cells, never among the passing values that one cell shows to
-    successive buckets: a tree would take those for different levels.
-    """
-    distinct = np.unique(values[:-1])
-    above = np.arange(1, len(distinct))
-    if len(distinct) > bins:
-        quantiles = np.sort(values[sampled])[np.arange(1, bins) * len(sampled) // bins]
-        above = np.unique(np.maximum(distinct.searchsorted(quantiles), 1))
-    edges = midpoints(distinct[above - 1], distinct[above])
-    codes = (1 + edges.searchsorted(values)).astype(np.uint8)
-    return codes[:-1], int(codes[-1]), edges

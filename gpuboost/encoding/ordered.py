@@ -5,25 +5,44 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.encoding.residuals import MASS, RESIDUAL
+from gpuboost.encoding.sums import MOST_GAIN, ONE, PRIORS, U, add_row, held_out_gain, shrunk
 from gpuboost.losses.examples import Examples, number_of
 from gpuboost.losses.queries import Queries
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import draw_key, uniform
+from gpuboost_kernels.portable.layout import CODES
 from gpuboost_kernels.portable.maths import F, sqrt
-from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Scalar
 
 BUCKETS = 32
 TABLE_BYTES = 32 << 20
-ONE = F(1 << 24)  # in fixed point. Residuals and masses average 1 at most, so their sums cannot overflow
 ORDER = 1 << 16  # the purpose of the hash
 
 
-class Statistics(NamedTuple):
-    """Float32 sums of residuals, over sums of masses plus the prior."""
+class Grouped(NamedTuple):
+    """One lane of the training rows' residuals, in cells."""
 
-    by_row: Array  # from the earlier buckets of the row's cell
-    by_cell: Array  # from all the buckets
+    values: Array
+    buckets: Array
+    cells: Array  # each row's
+    size: int  # how many cells there are
+
+
+class Slots(NamedTuple):
+    """A cell's entries in a table. Bucket b has the slot `(b & mask) - first`, if there is one."""
+
+    first: int
+    count: int
+    mask: int = BUCKETS - 1
+
+
+HALVES = Slots(0, 2, mask=1)
+
+
+class Statistics(NamedTuple):
+    by_cell: np.ndarray  # from all its rows
+    prior: float  # the one under which each half of the buckets best predicts the other
+    gain: float  # the fall in their squared error, in rows' worth of variance
 
 
 def buckets_of(examples: Examples, seed: int) -> Array:
@@ -39,35 +58,37 @@ def buckets_of(examples: Examples, seed: int) -> Array:
     return buckets
 
 
-def ordered_statistics(
-    backend: Backend, values: Array, buckets: Array, cells: Array, size: int, prior: float
-) -> Statistics:
-    """`cells` has each row's cell, which is below `size`.
+def cell_statistics(backend: Backend, grouped: Grouped) -> Statistics:
+    table = backend.xp.zeros(grouped.size * HALVES.count * 2, np.int64)
+    backend.run(backend.scatter(_add_to_slot, len(grouped.cells), table, grouped, HALVES))
+    even, odd = backend.to_host(table).reshape(-1, 2, 2).transpose(1, 2, 0)
+    shared = np.flatnonzero(np.minimum(even[MASS], odd[MASS]))
+    gains = held_out_gain(even[:, shared].astype(F), odd[:, shared].astype(F), np.array(PRIORS)[:, None])
+    by_prior = gains.clip(-MOST_GAIN, MOST_GAIN).astype(np.int64).sum(axis=1) / float(ONE)
+    gain, prior = max(zip(by_prior.tolist(), PRIORS, strict=True))
+    return Statistics(shrunk((even + odd).astype(F), prior).astype(np.float64), prior, gain)
 
-    The cell x bucket table has as many buckets at a time as fit, after a slot for all earlier ones.
+
+def write_ordered(
+    backend: Backend, grouped: Grouped, prior: float, edges: np.ndarray, rows: Array, feature: int
+) -> None:
+    """Gives each row the code of the statistic of its cell's earlier buckets.
+
+    The cell x bucket table has as many buckets at a time as fit, beside the sums of all earlier ones.
     """
-    xp, count = backend.xp, len(cells)
+    xp, size = backend.xp, grouped.size
     step = -(-BUCKETS // -(-BUCKETS // max(1, TABLE_BYTES // (16 * size) - 1)))
-    table, by_row, by_cell = xp.zeros((size, step + 1, 2), np.int64), xp.empty(count, F), xp.empty(size, F)
+    padded = np.full(CODES, np.inf, F)
+    padded[: len(edges)] = edges
+    coding = F(prior), backend.to_device(padded)
+    earlier, codes = xp.zeros((size, 2), np.int64), xp.empty((size, step), np.uint8)
     for first in range(0, BUCKETS, step):
+        table, slots = xp.zeros(size * step * 2, np.int64), Slots(first, step)
         backend.run(
-            backend.scatter(_add_to_slot, count, table.reshape(-1), values, cells, buckets, first, step),
-            backend.map(_accumulate, size, table, cost=step),
-            backend.map(_read_row, count, table, cells, buckets, first, F(prior), by_row),
-            backend.map(_carry, size, table, F(prior), by_cell, cost=step),
+            backend.scatter(_add_to_slot, len(rows), table, grouped, slots),
+            backend.map(_code_slots, size, table.reshape(size, step, 2), earlier, *coding, codes, cost=step),
+            backend.map(_write_code, len(rows), codes.reshape(-1), grouped, slots, rows, feature),
         )
-    return Statistics(by_row, by_cell)
-
-
-def add_row(table: Array, entry: Scalar, values: Array, row: int) -> None:
-    """An entry of the flat table is a sum of residuals and a sum of masses."""
-    fetch_add(table, 2 * entry + RESIDUAL, np.int64(values[RESIDUAL, row] * ONE))
-    fetch_add(table, 2 * entry + MASS, np.int64(values[MASS, row] * ONE))
-
-
-def shrunk(residual: Scalar, mass: Scalar, prior: Scalar) -> Scalar:
-    """From fixed-point sums."""
-    return F(residual) / (F(mass) + prior * ONE)
 
 
 def _draw_bucket(row: int, numbers: Array, seed: int, buckets: Array) -> None:
@@ -76,32 +97,32 @@ def _draw_bucket(row: int, numbers: Array, seed: int, buckets: Array) -> None:
     buckets[row] = min(np.int32(F(BUCKETS) * sqrt(draw)), BUCKETS - 1)
 
 
-def _add_to_slot(
-    row: int, table: Array, values: Array, cells: Array, buckets: Array, first: int, step: int
-) -> None:
-    slot = np.int64(buckets[row]) - first
-    if 0 <= slot < step:
-        add_row(table, cells[row] * (step + 1) + slot + 1, values, row)
+def _entry_of(grouped: Grouped, slots: Slots, row: int) -> Scalar:
+    """Or -1."""
+    slot = (grouped.buckets[row] & slots.mask) - slots.first
+    return grouped.cells[row] * slots.count + slot if 0 <= slot < slots.count else -1
 
 
-def _accumulate(cell: int, table: Array) -> None:
-    for slot in range(1, table.shape[1]):
-        for plane in range(2):
-            table[cell, slot, plane] += table[cell, slot - 1, plane]
+def _add_to_slot(row: int, table: Array, grouped: Grouped, slots: Slots) -> None:
+    entry = _entry_of(grouped, slots, row)
+    if entry >= 0:
+        add_row(table, entry, grouped.values, row)
 
 
-def _read_row(
-    row: int, table: Array, cells: Array, buckets: Array, first: int, prior: Scalar, out: Array
-) -> None:
-    slot = np.int64(buckets[row]) - first
-    if 0 <= slot < table.shape[1] - 1:
-        out[row] = shrunk(table[cells[row], slot, RESIDUAL], table[cells[row], slot, MASS], prior)
+def _code_slots(cell: int, table: Array, earlier: Array, prior: Scalar, edges: Array, codes: Array) -> None:
+    """A slot's code is that of the statistic of the buckets before it."""
+    residual, mass, below, changed = earlier[cell, RESIDUAL], earlier[cell, MASS], 0, True
+    for slot in range(table.shape[1]):
+        if changed:
+            statistic, below = shrunk((F(residual), F(mass)), prior), 0
+            for bit in range(7, -1, -1):
+                below += (edges[U(below + (1 << bit) - 1)] < statistic) << bit
+        codes[cell, slot], own = 1 + below, table[cell, slot]
+        residual, mass, changed = residual + own[RESIDUAL], mass + own[MASS], (own[RESIDUAL] | own[MASS]) != 0
+    earlier[cell, RESIDUAL], earlier[cell, MASS] = residual, mass
 
 
-def _carry(cell: int, table: Array, prior: Scalar, out: Array) -> None:
-    last = table.shape[1] - 1
-    out[cell] = shrunk(table[cell, last, RESIDUAL], table[cell, last, MASS], prior)
-    for plane in range(2):
-        table[cell, 0, plane] = table[cell, last, plane]
-        for slot in range(1, last + 1):
-            table[cell, slot, plane] = 0
+def _write_code(row: int, codes: Array, grouped: Grouped, slots: Slots, rows: Array, feature: int) -> None:
+    entry = _entry_of(grouped, slots, row)
+    if entry >= 0:
+        rows[row, feature] = codes[entry]
