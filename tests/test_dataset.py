@@ -92,7 +92,7 @@ def test_a_reference_settles_the_parameters(device):
     reference = Dataset(X, max_bin=3, device=device)
     for given in reference, reference.schema:
         dataset = Dataset(X, reference=given, device=device)
-        assert dataset.max_bin == 3 and dataset._columns is None
+        assert dataset.max_bin == 3 and not len(dataset._bins.columns)
         assert_same(dataset, reference)
     with pytest.raises(ValueError, match="max_bin is 4"):
         Dataset(X, max_bin=4, reference=reference)

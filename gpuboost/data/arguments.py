@@ -39,11 +39,12 @@ def checked_max_bin(max_bin: Any) -> int:
     return int(max_bin)
 
 
-def check_agreement(schema: Schema, categorical: set[int], max_bin: int) -> None:
-    if max_bin not in (MAX_BIN, schema.max_bin):
-        raise ValueError(f"max_bin is {max_bin}, but the reference was binned with {schema.max_bin}")
+def check_agreement(schema: Schema, categorical: set[int], max_bin: int | None, owner: str) -> None:
+    """Refuses to bin otherwise than the schema's `owner` was. A `max_bin` of None asks for nothing."""
+    if max_bin not in (None, schema.max_bin):
+        raise ValueError(f"max_bin is {max_bin}, but the {owner} was binned with {schema.max_bin}")
     if numeric := sorted(feature for feature in categorical if not schema.is_categorical[feature]):
-        raise ValueError(f"categorical_features has column {numeric[0]}, which is numeric in the reference")
+        raise ValueError(f"categorical_features has column {numeric[0]}, which is numeric in the {owner}")
 
 
 def row_positions(rows: Any, n_rows: int, backend: Backend) -> np.ndarray:

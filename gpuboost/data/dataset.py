@@ -14,23 +14,20 @@ from gpuboost.data.arguments import (
     checked_max_bin,
     row_positions,
 )
-from gpuboost.data.binning import empty_bins, learn_edges, level_edges, transposed
-from gpuboost.data.blocks import encode, open_matching, wide_level_codes
-from gpuboost.data.levels import learn_levels
+from gpuboost.data.binning import transposed
+from gpuboost.data.blocks import encode, open_matching
+from gpuboost.data.learning import learn_schema
 from gpuboost.data.room import Room
 from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
 from gpuboost.data.shards import Shard
 from gpuboost.data.sparse_codes import take_rows, with_columns
-from gpuboost.data.sparse_edges import learn_sparse_edges
-from gpuboost.data.sparse_tables import SparseTable, refuse_categories
-from gpuboost.data.streams import open_reader, shard_of
-from gpuboost.data.tables import Table, open_table
-from gpuboost.data.workers import Workers
+from gpuboost.data.streams import shard_of
+from gpuboost.data.tables import open_table
+from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.peers import ALONE
 from gpuboost_kernels.portable.layout import Bins
-from gpuboost_kernels.portable.routing import MAX_FEATURES
 from gpuboost_kernels.portable.sparse import SparseRows
 from gpuboost_kernels.steps import Array
 
@@ -38,6 +35,7 @@ if TYPE_CHECKING:
     from gpuboost.data.parquet_files import Paths
 
 ROW_ARRAYS = "y", "sample_weight", "base_margin", "qid", "event"
+TAKEN_BYTES = 8 << 20  # of codes at a time, since all of them may not fit on the device
 
 
 class Dataset:
@@ -66,7 +64,6 @@ class Dataset:
     event: Array | None
     schema: Schema
     shard: Shard
-    rows: Array  # as in `Bins`, on the backend
     level_codes: Array  # int32 (len(schema.wide_categoricals), rows), on the backend
 
     def __init__(
@@ -90,7 +87,6 @@ class Dataset:
             device = reference.backend.name
         self.backend: Backend = devices.backend_for(device, n_jobs, memory_limit).among(shard_of(X).peers)
         self.room = Room(self.backend)
-        self._columns: Array | None = None
         with self.backend.active(), Workers(self.backend.threads) as workers:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
             self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
@@ -103,11 +99,12 @@ class Dataset:
                 self._select(self._source_rows)
             categorical = categorical_positions(categorical_features, table.names, table.n_features)
             if schema is None:
-                self._learn(table, categorical, max_bin, workers)
+                learned = learn_schema(table, self.shard, categorical, max_bin, self.backend, workers)
+                self.schema, self._bins, self.level_codes = learned
             else:
-                check_agreement(schema, categorical, max_bin)
-                self.schema = schema
-                self.rows, self.level_codes = encode(table, schema, self.backend, workers)
+                check_agreement(schema, categorical, None if max_bin == MAX_BIN else max_bin, "reference")
+                rows, self.level_codes = encode(table, schema, self.backend, workers)
+                self.schema, self._bins = schema, _rows_only(rows)
 
     @classmethod
     def from_parquet(
@@ -171,30 +168,34 @@ class Dataset:
         return np.flatnonzero(self.schema.is_categorical).tolist()
 
     @property
+    def rows(self) -> Array:
+        """As in `Bins`, on the backend."""
+        return self._bins.rows
+
+    @property
     def bins(self) -> Bins:
         """Both copies of the codes. Only training needs the column-major one, which may be made here."""
-        if self._columns is None and isinstance(self.rows, SparseRows):
-            with self.backend.active():
-                self._columns = with_columns(self.rows, self.backend)
-        elif self._columns is None:
+        rows, columns = self._bins
+        if not len(columns):
             with self.backend.active(), Workers(self.backend.threads) as workers:
-                self._columns = transposed(self.rows, self.schema.n_features, self.room, workers)
-        return Bins(self.rows, self._columns)
+                if isinstance(rows, SparseRows):
+                    columns = with_columns(rows, self.backend)
+                else:
+                    columns = transposed(rows, self.schema.n_features, self.room, workers)
+            self._bins = Bins(rows, columns)
+        return self._bins
 
     def make_room(self, room: Room) -> None:
         """Gives up what does not fit in it. Sparse codes always stay where they are."""
         self.room = room
         if not isinstance(self.rows, SparseRows):
-            self.rows, columns = room.vacated(
-                Bins(self.rows, self.rows[:0] if self._columns is None else self._columns)
-            )
-            self._columns = columns if len(columns) else None
+            self._bins = room.vacated(self._bins)
 
     def release(self, rows_too: bool) -> None:
         """Frees the column-major copy until it is next needed; with `rows_too`, all codes for good."""
-        self._columns = None
+        self._bins = _rows_only(self.rows)
         if rows_too:
-            del self.rows, self.level_codes
+            del self._bins, self.level_codes
 
     def source_row(self, row: int) -> int:
         """The number that a row had in X."""
@@ -212,7 +213,7 @@ class Dataset:
         subset = copy.copy(self)
         with self.backend.active():
             index = self.backend.to_device(picked)
-            subset.rows, subset._columns = self._codes_of(index), None
+            subset._bins = _rows_only(self._codes_of(index))
             subset.level_codes = self.level_codes.take(index, axis=1)
             subset._select(picked)
         subset._source_rows = picked if self._source_rows is None else self._source_rows[picked]
@@ -234,9 +235,8 @@ class Dataset:
         if isinstance(self.rows, SparseRows):
             return take_rows(self.rows, rows, self.backend)
         codes = self.room.rows(len(rows), self.rows.shape[1])
-        self.backend.run(
-            self.backend.map(_copy_row, len(rows), self.rows.view(np.uint64), rows, codes.view(np.uint64))
-        )
+        for piece in spans(0, len(rows), max(1, TAKEN_BYTES // codes.shape[1])):
+            codes[piece] = self.rows.take(rows[piece], axis=0)
         return codes
 
     def _select(self, rows: np.ndarray) -> None:
@@ -245,32 +245,9 @@ class Dataset:
             if (array := getattr(self, name)) is not None:
                 setattr(self, name, array[rows])
 
-    def _learn(self, table: Table, categorical: set[int], max_bin: int, workers: Workers) -> None:
-        if table.n_features > MAX_FEATURES:
-            raise ValueError(f"X has {table.n_features} features, and the limit is {MAX_FEATURES}")
-        if isinstance(table, SparseTable):
-            refuse_categories(categorical)
-            edges = learn_sparse_edges(table.rows(), max_bin, self.backend, workers)
-            self.schema = Schema(None, max_bin, edges, [None] * table.n_features)
-            self.rows, self.level_codes = encode(table, self.schema, self.backend, workers)
-            return
-        typed = {feature for feature, column in table.columns.items() if column.is_categorical}
-        features = sorted(categorical | typed)
-        levels, codes = learn_levels(table, features, self.shard.peers, workers)
-        # Level codes take the place of the column-major copy until they are no longer needed.
-        bins = empty_bins(len(table), table.n_features, self.backend, by_column=not features)
-        with open_reader(table, codes, self.backend, workers) as reader:
-            fixed = {feature: level_edges(len(own), max_bin) for feature, own in levels.items()}
-            edges = learn_edges(reader, self.shard, fixed, max_bin, bins)
-        edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]
-        self.schema = Schema(table.names, max_bin, edges, [*map(levels.get, range(table.n_features))])
-        self.rows, self._columns = bins.rows, None if features else bins.columns
-        self.level_codes = wide_level_codes(table, codes, self.schema, self.backend)
 
-
-def _copy_row(row: int, source: Array, rows: Array, target: Array) -> None:
-    for word in range(target.shape[1]):
-        target[row, word] = source[rows[row], word]
+def _rows_only(rows: Array) -> Bins:
+    return Bins(rows, rows[:0])
 
 
 def _schema_of(reference: Any) -> Schema | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpuboost.data import Dataset, Schema
-from gpuboost.data.arguments import categorical_positions
+from gpuboost.data.arguments import categorical_positions, check_agreement
 from gpuboost.data.dataset import ROW_ARRAYS
 from gpuboost.data.streams import shard_of
 from gpuboost.devices import backend_for
@@ -36,7 +36,9 @@ def training_set(
     elif extra := [name for name, value in columns.items() if value is not None]:
         raise ValueError(f"X is a Dataset, so {extra[0]} must be given to it and not to fit")
     else:
-        _check_binning(table, binning)
+        own = table.schema
+        categorical = categorical_positions(params["categorical_features"], own.names, own.n_features)
+        check_agreement(own, categorical, binning.get("max_bin"), "Dataset")
     if len(table) > MOST_ROWS:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {MOST_ROWS:,}")
     if table.shard.total > MOST_SHARED_ROWS:
@@ -86,17 +88,6 @@ def _evaluation_set(item: Any, training: Dataset, backend: Backend, n_jobs: int 
 
 def _machine(backend: Backend, n_jobs: int | None) -> dict[str, Any]:
     return {"device": backend.name, "n_jobs": n_jobs, "memory_limit": backend.memory_limit}
-
-
-def _check_binning(dataset: Dataset, binning: Mapping[str, Any]) -> None:
-    schema = dataset.schema
-    if binning.get("max_bin", schema.max_bin) != schema.max_bin:
-        raise ValueError(f"max_bin is {binning['max_bin']}, but the Dataset was binned with {schema.max_bin}")
-    wanted = categorical_positions(
-        binning.get("categorical_features", "auto"), schema.names, schema.n_features
-    )
-    if numeric := wanted - set(dataset.categorical_features):
-        raise ValueError(f"categorical_features has column {min(numeric)}, which is numeric in the Dataset")
 
 
 def _usable(dataset: Dataset, backend: Backend, user: str) -> Dataset:
