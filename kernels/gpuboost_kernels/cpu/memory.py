@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,19 +10,28 @@ import numpy as np
 import psutil
 
 ZEROS_BYTES = 1 << 24
-CONTROL_GROUP = Path("/sys/fs/cgroup")
-CONTAINER_LIMITS = [("memory.max", "anon"), ("memory/memory.limit_in_bytes", "total_rss")]  # versions 2 and 1
+CONTROL_GROUP, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# By controller, in versions 2 and 1: the file with the limit, and the statistic that counts against it.
+LIMITS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def free_bytes() -> int:
-    """What the machine has, or less if a container is nearer its limit. Cached files count as free."""
+    """What the machine has, or less if a container or a job is nearer its limit. Cached files count as free."""
     free = psutil.virtual_memory().available
-    for name, usage in CONTAINER_LIMITS:
-        limit = CONTROL_GROUP / name
+    for limit, usage in _limits():
         with suppress(OSError, KeyError, ValueError):  # there is no such file, or it says "max"
             used = dict(map(str.split, limit.with_name("memory.stat").read_text().splitlines()))[usage]
             free = min(free, int(limit.read_text()) - int(used))
     return free
+
+
+def _limits() -> Iterator[tuple[Path, str]]:
+    """Of the process's control group and of each above it. A container sees its own as the root."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
+        _, controller, own = line.split(":", 2)
+        if controller in LIMITS:
+            (name, usage), group = LIMITS[controller], Path(own.lstrip("/"))
+            yield from ((CONTROL_GROUP / controller / each / name, usage) for each in (group, *group.parents))
 
 
 def paged(shape: tuple[int, ...]) -> np.ndarray:
