@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import add_lanes, prefetch, scratch
 from gpuboost_kernels.cpu.lifting import fill
-from gpuboost_kernels.portable.eligibility import place_in_tree
+from gpuboost_kernels.portable.eligibility import may_interact, place_in_tree
 from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
 from gpuboost_kernels.portable.team import owner
@@ -19,8 +19,7 @@ BLOCK_FEATURES = 64  # a cache line of each row, and histograms that stay in the
 WORD = 8  # features, whose histograms stay in the L1 cache while a batch of rows passes
 BLOCK_WORDS = BLOCK_FEATURES // WORD
 BATCH_VALUES = 2048  # the statistics of a batch
-FEWEST_BY_WORD = 16  # features
-LOOKAHEAD = 16  # rows
+LOOKAHEAD = 48  # rows: summing them takes longer than a fetch from memory
 SMALLEST_PIECE = 2048  # rows
 
 
@@ -114,9 +113,11 @@ def row_summer(search: Search) -> Function:
         used = 0
         for feature in range(block.first, block.last):
             columns[used], starts[used] = feature - block.first, features[feature].offset - block.first_cell
-            used += place_in_tree(settings, tree, feature, len(features)) >= 0
+            # The root needs any feature for its totals. Below it, what a node may not use, no child may.
+            if node.depth == 0 or may_interact(growth, at, node, feature):
+                used += place_in_tree(settings, tree, feature, len(features)) >= 0
         uses_all, first_word = used == block.last - block.first, block.first // WORD
-        whole = used // WORD if uses_all and used >= FEWEST_BY_WORD else 0
+        whole = used // WORD if uses_all else 0
         fill(target, 0)
         for first in range(max(begin, 0), end if used else 0, batch):
             own = Batch(min(batch, end - first), *buffers)

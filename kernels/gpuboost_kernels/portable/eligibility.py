@@ -11,7 +11,7 @@ from gpuboost_kernels.portable.hashing import (
     shuffled,
     uniform,
 )
-from gpuboost_kernels.portable.layout import ROOT, Growth, Settings
+from gpuboost_kernels.portable.layout import ALL_ROWS, Growth, Settings
 from gpuboost_kernels.portable.routing import feature_of
 from gpuboost_kernels.steps import Array, Record, Scalar
 
@@ -29,7 +29,7 @@ def is_eligible(growth: Growth, at: Scalar, index: int, feature: int, place: int
     return (
         place >= 0
         and _is_sampled(growth.settings, growth.trees[at], growth.nodes[at, index], place)
-        and _may_interact(growth.interactions, growth.nodes[at], index, feature)
+        and may_interact(growth, at, growth.nodes[at, index], feature)
     )
 
 
@@ -54,13 +54,14 @@ def _is_sampled(settings: Settings, tree: Record, node: Record, place: int) -> b
     return place < settings.features_by_node
 
 
-def _may_interact(interactions: Array, nodes: Array, index: int, feature: int) -> bool:
+def may_interact(growth: Growth, at: Scalar, node: Record, feature: int) -> bool:
     """Whether one group holds the feature and all those on the way to the node."""
+    interactions, nodes = growth.interactions, growth.nodes[at]
     for word in range(interactions.shape[1]):
-        groups, at = interactions[feature, word], index
-        while at != ROOT:
-            at = nodes[at].parent
-            groups &= interactions[feature_of(nodes[at].rule), word]
+        groups, above = interactions[feature, word], node.parent
+        while above != ALL_ROWS:
+            groups &= interactions[feature_of(nodes[above].rule), word]
+            above = nodes[above].parent
         if groups:
             return True
     return interactions.shape[1] == 0
