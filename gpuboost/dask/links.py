@@ -88,7 +88,8 @@ class Links(Peers):
         else:
             slices = np.array_split(total, self.size)
             own = slices[self.rank]
-            self._add_theirs(self._packed(slices), [own] * self.size)
+            sent = [each[:0] if each is own else each for each in slices]
+            self._add_theirs(self._packed(sent), [own] * self.size)
             for other in slices[: self.rank] + slices[self.rank + 1 :]:
                 other.fill(0)
             self._add_theirs(self._packed([own]) * self.size, slices)

@@ -62,9 +62,9 @@ def take_part(order: Order, shares: list[dict[str, Any]]) -> tuple[Any, list[War
 
 
 def _fit(estimator: Any, shares: list[dict[str, Any]], backend: Backend) -> None:
-    is_continued = getattr(estimator, "warm_start", False) and hasattr(estimator, "model_")
+    earlier = estimator._continued()
     with backend.active():
-        training = opened(shares[0], backend, estimator.model_.schema.names if is_continued else None)
+        training = opened(shares[0], backend, earlier.model.schema.names if earlier else None)
         others = [opened(share, backend, training["X"].names) for share in shares[1:]]
     estimator.fit(**training, eval_set=others)
 

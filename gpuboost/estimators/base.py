@@ -102,12 +102,8 @@ class Estimator(Explaining, Exporting):
         self, backend: Backend, table: Any, eval_set: Any, groups: Any, known: Any, columns: dict[str, Any]
     ) -> None:
         """A frame of its own, so that its device arrays are gone by the time the backend is left."""
-        given, earlier = self.get_params(deep=False), None
-        if given.get("warm_start") and hasattr(self, "model_"):
-            earlier, known = (
-                Outcome(self.model_, self._history, self.params_),
-                getattr(self, "classes_", None),
-            )
+        given, earlier = self.get_params(deep=False), self._continued()
+        known = getattr(self, "classes_", None) if earlier else known
         dataset = training_set(table, columns, given, backend, earlier.model.schema if earlier else None)
         others = evaluation_sets(eval_set, dataset, backend, self.n_jobs)
         loss, encode, classes = self._problem(given, dataset, backend, known)
@@ -132,6 +128,12 @@ class Estimator(Explaining, Exporting):
 
         holdout = Holdout(groups, classes is not None, owns_data=dataset is not table)
         adopt(self, train_with_holdout(job, holdout, choices, save))
+
+    def _continued(self) -> Outcome | None:
+        """The fit that a warm start would continue."""
+        if getattr(self, "warm_start", False) and hasattr(self, "model_"):
+            return Outcome(self.model_, self._history, self.params_)
+        return None
 
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None
