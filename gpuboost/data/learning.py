@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.data.binning import empty_bins, learn_edges, level_edges
+from gpuboost.data.binning import apply_edges, empty_bins, learn_edges, level_edges, search_tables
 from gpuboost.data.blocks import encode, wide_level_codes
 from gpuboost.data.levels import learn_levels
 from gpuboost.data.schema import Schema
@@ -37,7 +37,10 @@ def learn_schema(
     bins = empty_bins(len(table), table.n_features, backend, by_column=not features)
     with open_reader(table, codes, backend, workers) as reader:
         fixed = {feature: level_edges(len(own), max_bin) for feature, own in levels.items()}
-        edges = learn_edges(reader, shard, fixed, max_bin, bins)
+        if len(fixed) < table.n_features:
+            edges = learn_edges(reader, shard, fixed, max_bin, bins)
+        else:  # no column needs a sample
+            apply_edges(reader, search_tables(edges := [*fixed.values()], reader.precision), bins)
     edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]
     schema = Schema(table.names, max_bin, edges, [*map(levels.get, range(table.n_features))])
     return schema, bins, wide_level_codes(table, codes, schema, backend)

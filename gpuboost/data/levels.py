@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpuboost.data.arrays import moved
 from gpuboost.data.tables import Table, blaming
@@ -44,8 +45,8 @@ def _census(table: Table, feature: int) -> Census:
     xp, pieces, counts = table.xp, [], np.zeros(1, np.int64)
     arrivals: dict[Level | None, int] = {None: 0}
     for rows, places, values in _pieces(table, feature):
-        numbers = [arrivals.setdefault(value, len(arrivals)) for value in values]
-        counts = np.pad(counts, (0, len(arrivals) - len(counts)))
+        numbers = np.array([arrivals.setdefault(value, len(arrivals)) for value in values])
+        counts = np.append(counts, np.zeros(len(arrivals) - len(counts), np.int64))
         np.add.at(counts, numbers, moved(xp.bincount(places, minlength=len(values)), xp, np))
         pieces.append((rows, _renumbered(xp, places, numbers, len(arrivals))))
     return Census(dict(zip(arrivals, counts.tolist(), strict=True)), pieces)
@@ -56,16 +57,16 @@ def _by_frequency(parts: list[dict[Any, int]]) -> list[Level]:
     counts: Counter[Any] = Counter()
     for part in parts:
         counts.update(part)
-    levels = sorted(value for value in counts if not isinstance(value, str | None))
-    levels += sorted(value for value in counts if isinstance(value, str))
+    counts.pop(None, None)
+    levels = sorted([value for value in counts if not isinstance(value, str)])
+    levels += sorted([value for value in counts if isinstance(value, str)])
     return sorted(levels, key=counts.__getitem__, reverse=True)
 
 
 def _codes(table: Table, census: Census, levels: list[Level]) -> Array:
     numbering: dict[Any, int] = number_levels(levels)
-    numbers = [numbering.get(value, 0) for value in census.counts]
-    lookup = table.xp.asarray(np.array(numbers, np.min_scalar_type(len(levels))))
-    codes = table.xp.empty(len(table), lookup.dtype)
+    numbers = np.array([numbering.get(value, 0) for value in census.counts], np.min_scalar_type(len(levels)))
+    codes, lookup = table.xp.empty(len(table), numbers.dtype), table.xp.asarray(numbers)
     for rows, places in census.pieces:
         codes[rows] = lookup.take(places)
     return codes
@@ -94,5 +95,5 @@ def _pieces(table: Table, feature: int) -> Iterator[Piece]:
                 yield in_table, *column.factorize(part.source_rows(rows))
 
 
-def _renumbered(xp: Any, places: Array, numbers: list[int], largest: int) -> Array:
+def _renumbered(xp: Any, places: Array, numbers: ArrayLike, largest: int) -> Array:
     return xp.asarray(np.array(numbers, np.min_scalar_type(largest))).take(places)

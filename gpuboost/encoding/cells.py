@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuboost.data import Block, Schema
+from gpuboost.encoding.sums import U
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Scalar
@@ -108,7 +109,7 @@ def _merged(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _count_key(row: int, seen: Array, block: Block, sides: tuple[Side, Side]) -> None:
-    fetch_add(seen, key_of(block, sides, row), 1)
+    fetch_add(seen, U(key_of(block, sides, row)), 1)
 
 
 def _write_key(row: int, block: Block, sides: tuple[Side, Side], keys: Array) -> None:
@@ -120,8 +121,8 @@ def _find_cell(
 ) -> None:
     key = key_of(block, sides, row)
     run = min(key >> shift, len(starts) - 2)
-    low, high = np.int64(starts[run]), np.int64(starts[run + 1])
+    low, high = np.int64(starts[U(run)]), np.int64(starts[U(run + 1)])
     while high - low > 1:
         middle = (low + high) >> 1
-        low, high = (middle, high) if keys[middle] <= key else (low, middle)
-    cells[row] = low if keys[low] == key else len(keys)
+        low, high = (middle, high) if keys[U(middle)] <= key else (low, middle)
+    cells[row] = low if keys[U(low)] == key else len(keys)

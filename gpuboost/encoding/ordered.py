@@ -125,4 +125,4 @@ def _code_slots(cell: int, table: Array, earlier: Array, prior: Scalar, edges: A
 def _write_code(row: int, codes: Array, grouped: Grouped, slots: Slots, rows: Array, feature: int) -> None:
     entry = _entry_of(grouped, slots, row)
     if entry >= 0:
-        rows[row, feature] = codes[entry]
+        rows[row, feature] = codes[U(entry)]
