@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from binning_oracles import assert_same, codes_of, predicted_codes, searched
 from emulator.arrays import DeviceArray
-from gpuboost.data import Dataset, binning, blocks, edges, reader, workers
+from gpuboost.data import Dataset, Schema, binning, blocks, edges, reader, workers
 from gpuboost_kernels.portable.binning import UNSAMPLED_SLOTS, Coding, Tile
 from gpuboost_kernels.portable.layout import CODES, Bins
 
@@ -164,6 +164,19 @@ def test_blocks_cover_the_table_in_order(backend, device, monkeypatch):
     assert parts.n_rows == 300 and [first for first, _ in parts] == [0, 62, 124, 186, 248]
     for layout in X, np.asfortranarray(X), backend.to_device(X), backend.to_device(X.T).T, pd.DataFrame(X):
         np.testing.assert_array_equal(predicted_codes(schema, layout, backend), searched(X, schema))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_any_number_of_edges_is_searched_in_any_shape(backend, dtype):
+    rng = np.random.default_rng(0)
+    counts = rng.permutation([0, 1, 7, 8, 14, 15, 16, 17, 31, 32, 33, 239, 240, 241, 254] * 3)
+    X = rng.integers(-2, 2 * counts + 2, (600, len(counts))).astype(dtype) / 2  # on and between the edges
+    X[1::5][rng.random(X[1::5].shape) < 0.3], X[2], X[3] = np.nan, np.inf, -np.inf
+    for rows, features in [(600, 45), (7, 45), (8, 16), (70, 17), (70, 7)]:
+        own, part = [np.arange(float(count)) for count in counts[:features]], X[:rows, :features]
+        schema = Schema(None, 255, own, [None] * features)
+        for table in np.ascontiguousarray(part), np.asfortranarray(part):
+            np.testing.assert_array_equal(predicted_codes(schema, table, backend), searched(part, schema))
 
 
 def test_offsets_past_32_bits(backend):

@@ -48,13 +48,22 @@ BIN_COUNT, IS_EXHAUSTIVE, FAILED_TRIALS = range(3)
 
 def coder(count_below: Function) -> Function:
     """Returns `code_of(thresholds, value)`, built on one device's search of a group."""
+    code_in_group = group_coder(count_below)
 
     def code_of(thresholds: Array, value: Scalar) -> Scalar:
-        first = GROUP * count_below(thresholds, 0, value)
-        code = 1 + first + count_below(thresholds, GROUP + first, value)
-        return np.uint8(code if value == value else MISSING)
+        return code_in_group(thresholds, count_below(thresholds, 0, value), value)
 
     return code_of
+
+
+def group_coder(count_below: Function) -> Function:
+    """Returns the second half of that search."""
+
+    def code_in_group(thresholds: Array, group: Scalar, value: Scalar) -> Scalar:
+        code = 1 + GROUP * group + count_below(thresholds, GROUP + GROUP * group, value)
+        return np.uint8(code if value == value else MISSING)
+
+    return code_in_group
 
 
 def is_unsampled(expected: Array, code: Scalar, value: Scalar) -> Scalar:
