@@ -1,8 +1,11 @@
-"""Small tables are replayed, and unused columns are skipped. Neither may change a bit."""
+"""Small tables are replayed, and unused columns and edges are skipped. Neither may change a bit."""
 
 import multiprocessing
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,10 +14,12 @@ import polars as pl
 import pytest
 from scipy import sparse
 
+from binning_oracles import searched
+from forests import random_trees, walked_leaves
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.data import blocks
-from gpuboost.model import model as model_module
-from gpuboost.model import replay
+from gpuboost.model import predictor, replay
+from gpuboost.model.narrowing import used_columns, with_used_edges
 from support import PLAIN, classes_of, mixed_table, numeric_table
 
 SMALL = PLAIN | {"n_estimators": 4, "max_depth": 3}
@@ -50,11 +55,12 @@ def results(estimator, table, **offsets):
 
 
 def plain_results(estimator, table, **offsets):
-    """From batches, with every column binned."""
+    """From batches, with every column binned by every edge."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(replay, "MOST_BYTES", 0)
-        patch.setattr(model_module, "FEWEST_SKIPPED_COLUMNS", 10**9)
-        patch.setattr(model_module, "MOST_DENSE_COLUMNS", 0)
+        patch.setattr(predictor, "FEWEST_SKIPPED_COLUMNS", 10**9)
+        patch.setattr(predictor, "MOST_DENSE_COLUMNS", 0)
+        patch.setattr(predictor, "MOST_NODES_PER_COLUMN", 0)
         return results(estimator, table, **offsets)
 
 
@@ -90,7 +96,7 @@ def test_a_recording_takes_offsets_or_none():
 @pytest.mark.parametrize("form", FORMS)
 def test_unused_columns_are_skipped(form, replays, monkeypatch):
     estimator = wide_model()
-    assert len(estimator.model_.picks.columns) <= 7
+    assert len(used_columns(estimator.model_).columns) <= 7
     if not replays:
         monkeypatch.setattr(replay, "MOST_BYTES", 0)
         monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
@@ -101,7 +107,7 @@ def test_unused_columns_are_skipped(form, replays, monkeypatch):
 
 @pytest.mark.parametrize("form", ["rows", "sparse"])
 def test_a_gpu_skips_unused_columns(cuda, form):
-    estimator, table = pickle.loads(pickle.dumps(wide_model())), FORMS[form](wide(X[:40]))
+    estimator, table = copy(wide_model()), FORMS[form](wide(X[:40]))
     assert_same(results(estimator.set_params(device=cuda), table), plain_results(wide_model(), table))
 
 
@@ -114,11 +120,33 @@ def test_unused_columns_have_no_interactions():
     assert np.count_nonzero(values) == np.count_nonzero(values[:, used][..., used])
 
 
-def test_an_error_names_the_column_among_all():
-    table, column = wide(X[:3]).astype(object), wide_model().model_.picks.columns[-1]
-    table[1, column] = 1j
-    with pytest.raises(ValueError, match=f"column {column} of X"):
-        wide_model().predict(table)
+def test_unused_edges_are_dropped():
+    """Random thresholds include those that part no numbers: 0, and past a column's last edge."""
+    estimator = GPUBoostRegressor(**SMALL).fit(X, Y)
+    model = estimator.model_ = replace(estimator.model_, trees=random_trees(5, 20, X.shape[1]))
+    assert sum(map(len, with_used_edges(model).schema.edges)) <= (~model.trees.is_leaf).sum()
+    table = np.concatenate([X, np.transpose([np.resize(own, 254) for own in model.schema.edges])])
+    codes = searched(table, model.schema)
+    leaves = [walked_leaves(model.trees.forest, start, codes) for start in model.trees.starts]
+    np.testing.assert_array_equal(estimator.apply(table), np.transpose(leaves))
+    assert_same(results(estimator, table), plain_results(estimator, table))
+
+
+@pytest.mark.parametrize(
+    "value, error", [("1.5", TypeError), (1j, ValueError), ({}, TypeError), (10**400, ValueError)], ids=type
+)
+@pytest.mark.parametrize("column", [3, 4], ids=["used", "unused"])
+def test_a_bad_value_is_refused_in_any_column(device, column, value, error, monkeypatch):
+    estimator, table = copy(wide_model()).set_params(device=device), wide(X[:3]).astype(object)
+    assert (used_columns(estimator.model_).places[column] >= 0) == (column == 3)
+    table[1, column] = value
+    for most_bytes in replay.MOST_BYTES, 0:
+        monkeypatch.setattr(replay, "MOST_BYTES", most_bytes)
+        for method in estimator.predict, estimator.apply, estimator.shap_values, estimator.staged_predict:
+            with pytest.raises(error, match=f"column {column} of X"):
+                method(table)
+    with pytest.raises(error):
+        estimator.predict_row(table[1])
 
 
 def test_nothing_outlives_its_model():
@@ -129,6 +157,9 @@ def test_nothing_outlives_its_model():
     estimator.set_params(n_estimators=8).fit(wide(X), Y)
     assert_same(results(estimator, table), results(pickle.loads(pickle.dumps(estimator)), table))
     assert (estimator.predict(table) != before[0]).all()
+    kept = weakref.ref(predictor.predictor_of(estimator.model_))
+    estimator.model_ = None
+    assert kept() is None
 
 
 def _results_of(first):

@@ -1,13 +1,15 @@
 """Some of a table's columns, so that the others need not be binned."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpuboost.data.columns import ObjectColumn
 from gpuboost.data.reader import COPY_CELLS
 from gpuboost.data.sparse_tables import SparseTable
-from gpuboost.data.tables import Table
+from gpuboost.data.tables import Table, blaming
 from gpuboost.data.workers import Workers, spans
 
 
@@ -57,13 +59,18 @@ def is_plain(table: Table) -> bool:
     return type(table) is Table and table.xp is np and isinstance(table.kept, range)
 
 
-def picked(table: Table, picks: Picks) -> Table:
-    """Of a plain table, or of a run of sparse rows."""
+def picked(table: Table, picks: Picks, categorical: Container[int]) -> Table:
+    """Of a plain table, or of a run of sparse rows. A bad value is reported even if it is not picked."""
     count = len(picks.columns)
     if isinstance(table, SparseTable):
         return PickedSparse(None, count, table.kept, source=table.source, picks=picks)
     if table.matrix is not None:
         return PickedMatrix(None, count, table.kept, source=table.matrix, picks=picks)
+    for feature, column in table.columns.items():
+        if isinstance(column, ObjectColumn) and picks.places[feature] < 0:  # no other kind can hold one
+            read = column.factorize if feature in categorical else column.numbers
+            with blaming(table.label(feature)):
+                read(table.source_rows(slice(None)))
     features = picks.columns.tolist()
     labels: list[Any] = [*map(table.label, features)]
     return Table(labels, count, table.kept, columns=dict(enumerate(map(table.columns.__getitem__, features))))

@@ -1,7 +1,6 @@
 """What a fitted estimator holds, and what can be done with it."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from gpuboost.data.arrays import as_array, is_device_array, on_host
 from gpuboost.devices import backend_for
 from gpuboost.model.batches import Work
 from gpuboost.model.model import Model
-from gpuboost.model.row import RowProgram
+from gpuboost.model.predictor import predictor_of
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -76,36 +75,26 @@ class Fitted(BaseEstimator):
 
     def _predict(self, table: Any, base_margin: Any, raw: bool = False) -> Array:
         backend = self._predicting_backend(table)
-        return _squeezed(self.model_.predict(table, backend, base_margin, raw))
+        return _squeezed(predictor_of(self.model_).predict(table, backend, base_margin, raw))
 
     def _predict_labels(self, table: Any, base_margin: Any) -> Array:
         """Batch by batch, so that the scores of many classes are never held for all the rows."""
         backend = self._predicting_backend(table)
-        return self.model_.predict(table, backend, base_margin, True, self._labels_of_batch)
+        return predictor_of(self.model_).predict(table, backend, base_margin, True, self._labels_of_batch)
 
     def _labels_of_batch(self, scores: Array) -> Array:
         return self._labels_from(_squeezed(scores))
 
     def _stages(self, table: Any, base_margin: Any, raw: bool = False) -> Iterator[Array]:
         backend = self._backend()
-        return (_squeezed(stage) for stage in self.model_.stages(table, backend, base_margin, raw))
+        return map(_squeezed, predictor_of(self.model_).stages(table, backend, base_margin, raw))
 
     def _row_work(self, backend: Backend, offsets: Array, raw: bool) -> Work:
-        return self.model_.predictor(backend, offsets, raw)
+        return predictor_of(self.model_).work(backend, offsets, raw)
 
     def _predict_row(self, row: Any, base_margin: Any, raw: bool) -> np.ndarray:
         """What `_predict` gives for a table of that row."""
-        model = self._model()
-        idle = model.idle_row_programs[raw]
-        try:
-            program = idle.pop()
-        except IndexError:
-            program = RowProgram(model.replays, partial(self._row_work, raw=raw))
-        try:
-            model.require_offsets(base_margin)
-            return _squeezed(program(row, base_margin))
-        finally:
-            idle.append(program)
+        return _squeezed(predictor_of(self._model()).predict_row(row, base_margin, raw, self._row_work))
 
     def predict_row(self, row: Any, *, base_margin: Any = None) -> Any:
         """What `predict` gives for one row, at the lowest latency. It always runs on the CPU.
@@ -133,7 +122,7 @@ class Fitted(BaseEstimator):
         """What `predict` gives after each round."""
         if _is_classifier(self):
             backend = self._backend()
-            return self.model_.stages(X, backend, base_margin, True, self._labels_of_batch)
+            return predictor_of(self.model_).stages(X, backend, base_margin, True, self._labels_of_batch)
         return self._stages(X, base_margin)
 
     @available_if(_is_classifier)
@@ -144,7 +133,7 @@ class Fitted(BaseEstimator):
     def apply(self, X: Any) -> Array:
         """Int32 (rows, trees): the leaf that each row reaches, as its node number in that tree."""
         backend = self._predicting_backend(X)
-        return self.model_.leaves(X, backend)
+        return predictor_of(self.model_).leaves(X, backend)
 
 
 def _squeezed(result: Array) -> Array:

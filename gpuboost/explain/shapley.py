@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuboost.data.picking import Picks
 from gpuboost.data.sparse_codes import dense_rows
 from gpuboost.explain.players import Stakes
 from gpuboost.explain.walks import Plan
 from gpuboost.losses.votes import MedianVote
 from gpuboost.model.batches import Batch, Work
 from gpuboost.model.model import Model
+from gpuboost.model.predictor import Predictor, predictor_of
 from gpuboost.model.replay import Request
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.shapley import TILE_ROWS, Tiles, pair_slot, tile_width
@@ -37,25 +39,29 @@ def shapley_values(model: Model, table: Any, backend: Backend, base_margin: Any,
             "AdaBoostRegressor has no SHAP values: it predicts the weighted median of its trees, and "
             "TreeSHAP explains a sum. sklearn.inspection.permutation_importance works on it"
         )
+    predictor = predictor_of(model)
     with backend.active():
-        narrow, opened = model.narrowest(table, backend)
-        offsets = model.checked_offsets(base_margin, len(opened), backend)
+        narrow, opened = predictor.narrowest(table, backend)
+        offsets = predictor.checked_offsets(base_margin, len(opened), backend)
         values = narrow.run(_job(narrow, backend, interactions), opened, backend, offsets)
-    return values if narrow is model else _with_unused_columns(values, model)
+    has_every_column = opened.n_features == model.schema.n_features
+    return values if has_every_column else _with_unused_columns(values, predictor.picks)
 
 
-def _job(model: Model, backend: Backend, interactions: bool) -> Request:
-    name = "shapley", interactions
-    kept = model.prepared if backend.xp is np else {}  # a GPU's plan would hold its memory
+def _job(predictor: Predictor, backend: Backend, interactions: bool) -> Request:
+    model, name = predictor.model, ("shapley", interactions)
+    kept = predictor.prepared if backend.xp is np else {}  # a GPU's plan would hold its memory
     plan = kept[name] = kept.get(name) or Plan(model, backend, interactions)
     shape = (model.loss.outputs, *[model.schema.n_features + 1] * (1 + interactions))
     bytes_per_row = len(model.encoding.sources) + 4 * plan.parts * plan.slots + 8 * math.prod(shape)
-    return Request(
-        name, partial(_explainer, model, plan, shape), bytes_per_row, len(model.trees.forest.links)
-    )
+    work_for = partial(_explainer, predictor, plan, shape)
+    return Request(name, work_for, bytes_per_row, len(model.trees.forest.links))
 
 
-def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backend, offsets: Array) -> Work:
+def _explainer(
+    predictor: Predictor, plan: Plan, shape: tuple[int, ...], backend: Backend, offsets: Array
+) -> Work:
+    model, shifts = predictor.model, predictor.model.shifts
     xp, features, interactions = backend.xp, len(model.encoding.sources), len(shape) == 3
     pay = _pay_interactions if interactions else _pay_values
     stakes = Stakes(*map(backend.to_device, plan.players.stakes))
@@ -65,11 +71,11 @@ def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backen
         count, width = -(-rows // TILE_ROWS), tile_width(rows)
         codes = xp.empty((count, features, width), np.uint8)
         tiles = Tiles(rows, codes, xp.empty((count, plan.parts, plan.slots, width), np.float32))
-        starts, out = model.start_scores(backend, batch, offsets), xp.empty((rows, *shape))
+        starts, out = predictor.start_scores(backend, batch, offsets), xp.empty((rows, *shape))
         tiling = backend.map(_tile_codes, rows, dense_rows(batch.codes, backend), codes, cost=features)
         backend.run(backend.clear(out), tiling)
         for output, (walks, mean) in enumerate(zip(plan.walks, plan.means, strict=True)):
-            units = model.shifts[output], model.units.scale
+            units = shifts[output], model.units.scale
             payout = Payout(stakes, plan.players.count, output, starts, mean, *units)
             backend.run(
                 backend.clear(tiles.credits),
@@ -81,11 +87,11 @@ def _explainer(model: Model, plan: Plan, shape: tuple[int, ...], backend: Backen
     return explain
 
 
-def _with_unused_columns(values: np.ndarray, model: Model) -> np.ndarray:
+def _with_unused_columns(values: np.ndarray, picks: Picks) -> np.ndarray:
     """Their values are 0."""
-    features, axes = model.schema.n_features, values.ndim - 2
+    features, axes = len(picks.places), values.ndim - 2
     whole = np.zeros(values.shape[:2] + (features + 1,) * axes)
-    used: Any = ..., *np.ix_(*[np.append(model.picks.columns, features)] * axes)
+    used: Any = ..., *np.ix_(*[np.append(picks.columns, features)] * axes)
     whole[used] = values
     return whole
 

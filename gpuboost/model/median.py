@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuboost.model.batches import Batch, Batches, Work
-from gpuboost.model.model import Model, leaf_values
+from gpuboost.model.model import Model
+from gpuboost.model.predictor import leaf_values
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.maths import from_sort_key, sort_key
 from gpuboost_kernels.steps import Array

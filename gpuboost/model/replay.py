@@ -5,7 +5,7 @@ them in one native call. Sizes are rounded up, so a few recordings serve tables 
 """
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ from gpuboost_kernels.steps import Array
 
 MOST_BYTES = 4 << 20  # of a table and the work on it
 MOST_SHAPES = 64  # a model keeps the recordings of those that it used last
-WORK_PER_THREAD = 1 << 15  # less is done before another thread wakes
+WORK_PER_THREAD = 1 << 17  # less is done before another thread wakes
 SERIAL = Workers(1)
 
 
@@ -51,12 +51,30 @@ class Sizes(NamedTuple):
     threads: int = 1
 
 
+class Pool:
+    """Programs that do the same. A thread takes one out while it uses it, so no lock can be caught in a fork."""
+
+    def __init__(self) -> None:
+        self._idle: list[Callable[..., np.ndarray]] = []
+
+    def call(self, make: Callable[[], Callable[..., np.ndarray]], *arguments: Any) -> np.ndarray:
+        try:
+            program = self._idle.pop()
+        except IndexError:
+            program = make()
+        try:
+            return program(*arguments)
+        finally:
+            self._idle.append(program)
+
+
 class Recording:
     """For one thread at a time. Rows that a call does not fill keep earlier values, which do no harm."""
 
     def __init__(self, replays: "Replays", work_for: WorkFor, shape: Sizes, places: Array = None) -> None:
-        from gpuboost_kernels.cpu.tape import Tape  # Numba is slow to import
+        from gpuboost_kernels.cpu.tape import Tape  # LLVM is slow to import
 
+        self._schema = replays.encoding.schema
         self.tape, encoding, rows = Tape(shape.threads, replays.plans), replays.encoding, shape.rows
         if shape.entries:
             self.values = np.zeros(shape.entries, shape.precision)
@@ -70,18 +88,41 @@ class Recording:
         work = work_for(self.tape, self.offsets if shape.has_offsets else None)
         self._out, self._replay = work(Batch(slice(0, rows), codes)), self.tape.program()
 
+    def __call__(self, table: Table, offsets: Array | None) -> np.ndarray:
+        rows = len(table)
+        self._load(table)
+        if offsets is not None:
+            check_offsets_shape(offsets, rows, self.offsets.shape[1])
+            self.offsets[:rows] = offsets.reshape(rows, -1)
+        return self.result(rows)
+
     def result(self, rows: int) -> np.ndarray:
         self._replay()
         return self._out[:rows].copy()
 
+    def _load(self, table: Table) -> None:
+        rows, schema = len(table), self._schema
+        if isinstance(table, PickedSparse):
+            starts, columns, values = table.compressed()
+            self.starts[: rows + 1], self.starts[rows + 1 :] = starts, starts[-1]
+            self.columns[: len(values)], self.values[: len(values)] = columns, values
+            return
+        table = table.copied(SERIAL) if isinstance(table, PickedMatrix) else table
+        if table.matrix is not None and not schema.numberings:
+            self.values[:rows] = table.matrix[table.source_rows(slice(None))]
+            return
+        with Reader(table, level_codes_of(table, schema, SERIAL), self.tape, SERIAL) as reader:
+            for features, values in reader.columns(slice(0, rows)):
+                self.values[:rows, features] = values.T
+
 
 class Replays:
-    """A model's recordings. A thread takes one out while it uses it, so no lock can be caught in a fork."""
+    """A model's recordings."""
 
     def __init__(self, encoding: Encoding, outputs: int) -> None:
         self.encoding, self.outputs = encoding, outputs
         self.plans: dict[int, Any] = {}
-        self._idle: Callable[[Hashable, Sizes], list[Recording]] = lru_cache(MOST_SHAPES)(lambda *_: [])
+        self._pool: Callable[[Hashable, Sizes], Pool] = lru_cache(MOST_SHAPES)(lambda *_: Pool())
 
     def run(
         self, request: Request, table: Table, backend: Backend, offsets: Array | None
@@ -89,19 +130,9 @@ class Replays:
         """The request's result, or None if the table is not a small one for the CPU."""
         if backend.xp is not np or not (shape := self._shape(request, table, backend, offsets is not None)):
             return None
-        rows, idle = len(table), self._idle(request.name, shape)
-        try:
-            recording = idle.pop()
-        except IndexError:
-            places = table.picks.places if isinstance(table, PickedSparse) else None
-            recording = Recording(self, request.work_for, shape, places)
-        self._load(table, recording)
-        if offsets is not None:
-            check_offsets_shape(offsets, rows, self.outputs)
-            recording.offsets[:rows] = offsets.reshape(rows, -1)
-        result = recording.result(rows)
-        idle.append(recording)
-        return result
+        places = table.picks.places if isinstance(table, PickedSparse) else None
+        make = partial(Recording, self, request.work_for, shape, places)
+        return self._pool(request.name, shape).call(make, table, offsets)
 
     def _shape(self, request: Request, table: Table, backend: Any, has_offsets: bool) -> Sizes | None:
         schema, entries = self.encoding.schema, 0
@@ -120,21 +151,6 @@ class Replays:
             return None
         threads = min(backend.threads, (rows * request.cost + values) // WORK_PER_THREAD) or 1
         return Sizes(rows, precision, entries, has_offsets, threads)
-
-    def _load(self, table: Table, recording: Recording) -> None:
-        rows, schema = len(table), self.encoding.schema
-        if isinstance(table, PickedSparse):
-            starts, columns, values = table.compressed()
-            recording.starts[: rows + 1], recording.starts[rows + 1 :] = starts, starts[-1]
-            recording.columns[: len(values)], recording.values[: len(values)] = columns, values
-            return
-        table = table.copied(SERIAL) if isinstance(table, PickedMatrix) else table
-        if table.matrix is not None and not schema.numberings:
-            recording.values[:rows] = table.matrix[table.source_rows(slice(None))]
-            return
-        with Reader(table, level_codes_of(table, schema, SERIAL), recording.tape, SERIAL) as reader:
-            for features, values in reader.columns(slice(0, rows)):
-                recording.values[:rows, features] = values.T
 
 
 def _rounded_up(rows: int) -> int:

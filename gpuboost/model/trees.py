@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import SET_WORDS, Forest
-from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of, pack_rule
+from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of
 from gpuboost_kernels.steps import Array
 
 
@@ -48,13 +48,6 @@ class Trees:
 
     def with_values(self, values: np.ndarray) -> "Trees":
         return Trees(self.forest._replace(values=values), self.sizes)
-
-    def renumbered(self, features: np.ndarray) -> "Trees":
-        """Each split moves from feature f to `features[f]`. Feature 0, which leaves name, must stay."""
-        links = self.forest.links.copy()
-        old = feature_of(links[:, 0])
-        links[:, 0] += pack_rule(features[old] - old, 0, 0, 0)
-        return Trees(self.forest._replace(links=links), self.sizes)
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
