@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from benchmarks import machine
-from benchmarks.isolation import run_isolated
+from benchmarks.isolation import Failure, run_isolated
 from benchmarks.libraries import Library
 
 
@@ -29,6 +29,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         cells = [cell.replace("|", r"\|") for cell in row] + [""] * (len(header) - len(row))
         print(f"| {' | '.join(cells)} |")
     print(flush=True)
+
+
+def with_speed(times: Sequence[float | Failure | None]) -> list[str]:
+    """Cells for gpuboost's time and then the peers', and one for the fastest peer's time over gpuboost's."""
+    ours, peers = times[0], [each for each in times[1:] if isinstance(each, float)]
+    speed = f"{min(peers) / ours:.2f}x" if peers and isinstance(ours, float) else ""
+    return [*(figure(each) if isinstance(each, float) else str(each or "") for each in times), speed]
 
 
 def print_progress(message: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks import options, report
-from benchmarks.isolation import Failure, run_isolated
+from benchmarks.isolation import run_isolated
 from benchmarks.libraries import GPUBOOST, LIBRARIES
 from benchmarks.objectives import JOBS, PREPARERS, Job, Sample, prepare
 from benchmarks.settings import Settings
@@ -124,15 +124,7 @@ def compare(name: str, settings: Settings, arguments: argparse.Namespace) -> lis
         library: run_isolated(milliseconds, library, *common, timeout=arguments.timeout)
         for library in CASES[name].libraries
     }
-    ours, *peers = results.values()
-    peers = [peer for peer in peers if not isinstance(peer, Failure)]
-    speed = f"{min(peers) / ours:.2f}x" if peers and not isinstance(ours, Failure) else ""
-    shown = (results.get(library, "") for library in PREPARERS)
-    return [
-        name,
-        *(str(each) if isinstance(each, Failure | str) else report.figure(each) for each in shown),
-        speed,
-    ]
+    return [name, *report.with_speed([*map(results.get, PREPARERS)])]
 
 
 def milliseconds(library: str, name: str, shape: Shape, settings: Settings, repeats: int) -> float:

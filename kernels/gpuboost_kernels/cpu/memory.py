@@ -16,7 +16,7 @@ LIMITS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total
 
 
 def free_bytes() -> int:
-    """What the machine has, or less if a container or a job is nearer its limit. Cached files count as free."""
+    """What the machine has, or less if a container or a job is nearer its limit. Cached files are free."""
     free = psutil.virtual_memory().available
     for limit, usage in _limits():
         with suppress(OSError, KeyError, ValueError):  # there is no such file, or it says "max"
