@@ -37,7 +37,8 @@ def scratch(typing: Any, size: Any, dtype: Any, rows: Any = None) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         item = context.get_data_type(kind.dtype)
-        memory = cgutils.alloca_once(builder, ir.ArrayType(item, count))
+        with builder.goto_entry_block():  # Numba's own helper would clear the memory in every call
+            memory = builder.alloca(ir.ArrayType(item, count))
         memory.align = 64
         array, itemsize = context.make_array(kind)(context, builder), context.get_abi_sizeof(item)
         data = builder.bitcast(memory, item.as_pointer())
