@@ -36,7 +36,8 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
             _add_up(own, partials[at, part, first : first + pieces])
         else:
             node = growth.nodes[at, tree.fresh + place]
-            sum_rows(own, growth, source, block, at, node, node.begin, node.begin + node.count)
+            begin = np.int64(node.begin)  # as in `sum_pieces`, so that `sum_rows` is compiled once
+            sum_rows(own, growth, source, block, at, node, begin, begin + node.count)
 
     def find_splits(task: Task, growth: Growth, trees: int, private: Array, summands: tuple) -> None:
         """`private` is (workers, 2, cells * planes): it holds the histograms that no later step needs.
