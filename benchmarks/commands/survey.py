@@ -71,18 +71,21 @@ def _shape(rows: int = 100_000, columns: int = 30, depth: int = 6, rounds: int =
     return Shape("survey", rows, columns, depth, rounds, held_out_rows=max(rows // 4, 1_000), **more)
 
 
-USUAL = _shape()
+USUAL, LONG = _shape(), _shape(rows=1_000_000, rounds=20)
 CASES = {
     "1k_rows": Case(_shape(rows=1_000)),
     "10k_rows": Case(_shape(rows=10_000)),
     "numpy": Case(USUAL),
-    "1m_rows": Case(_shape(rows=1_000_000, rounds=20)),
+    "1m_rows": Case(LONG),
+    "10m_rows": Case(_shape(rows=10_000_000, rounds=10)),
     "cupy": Case(USUAL, interfaces.from_cupy, devices=("cuda",)),
     "pandas": Case(USUAL, interfaces.from_pandas),
     "polars": Case(USUAL, interfaces.from_polars),
     "parquet": Case(USUAL, interfaces.from_parquet),
     "command_parquet": Case(USUAL, interfaces.command_on_parquet),
     "command_csv": Case(USUAL, interfaces.command_on_csv),
+    "1m_rows_command_parquet": Case(LONG, interfaces.command_on_parquet),
+    "1m_rows_command_csv": Case(LONG, interfaces.command_on_csv),
     "5_columns": Case(_shape(rows=200_000, columns=5)),
     "10k_columns": Case(_shape(rows=2_000, columns=10_000, rounds=3)),
     "skewed": Case(USUAL, change=skewed),
