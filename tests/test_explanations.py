@@ -34,10 +34,10 @@ def leaf_from_table(nodes, row):
 @pytest.mark.parametrize("levels", [40, 400])
 def test_the_table_alone_reproduces_the_predictions(strategy, levels):
     frame, signal = mixed_table(levels=levels)
-    targets = np.column_stack([500 + 90 * signal, 200 * frame["c"].isna() + 50 * frame["d"]])
+    targets = np.column_stack([500 + 90 * signal, 200 * frame["c"].isna() + 50 * frame["d"], -signal])
     model = GPUBoostRegressor(**SMALL, multi_strategy=strategy).fit(frame, targets)
     nodes, rows = model.trees_to_table().to_pylist(), frame[:200]
-    added, leaves = np.zeros((len(rows), 2)), model.apply(rows)
+    added, leaves = np.zeros((len(rows), 3)), model.apply(rows)
     for tree in range(leaves.shape[1]):
         own = [node for node in nodes if node["tree"] == tree]
         for number, row in enumerate(rows.to_dict("records")):

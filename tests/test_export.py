@@ -172,7 +172,7 @@ def test_a_model_without_trees(runtime):
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
 def test_outputs_keep_their_units_and_offsets(runtime, strategy):
     x, signal = numeric_table(400)
-    y, offsets = np.column_stack([900 + 64 * signal, -32 * signal]), single(20 * x[:, 3:5])
+    y, offsets = np.column_stack([900 + 64 * signal, -32 * signal, 9 * x[:, 0]]), single(20 * x[:, 3:6])
     model = GPUBoostRegressor(multi_strategy=strategy, **SMALL).fit(x, y, base_margin=offsets)
     assert_reproduced(runtime, model, x, offsets)
 

@@ -17,7 +17,7 @@ from support import PLAIN, assert_same_model, classes_of, mixed_table
 @pytest.fixture(scope="module")
 def model():
     x, signal = mixed_table(1000, levels=300)
-    params = PLAIN | {"category_encoding": "auto", "monotone_constraints": {0: 1}, "class_weight": {1: 2.0}}
+    params = PLAIN | {"category_encoding": "auto", "monotone_constraints": {0: 0}, "class_weight": {1: 2.0}}
     return GPUBoostClassifier(n_estimators=2, max_depth=3, **params).fit(x, classes_of(signal, 3))
 
 

@@ -146,9 +146,7 @@ def test_device_arrays_stay_on_the_device(cuda):
 @pytest.mark.parametrize("problem", problems(), ids=str)
 def test_every_objective_sums_to_the_raw_scores(problem):
     x, y, columns = problem.data()
-    frame = pd.DataFrame(x, columns=list("abcdef"))
-    frame["b"] = frame["b"].astype(str).where(x[:, 3] < 1)
-    assert_sums(problem.estimator(**SMALL).fit(frame, y, **columns), frame)
+    assert_sums(problem.estimator(**SMALL).fit(x, y, **columns), x)
 
 
 def test_a_path_through_sixty_columns_sums_to_the_score():

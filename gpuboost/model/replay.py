@@ -52,7 +52,7 @@ class Sizes(NamedTuple):
 
 
 class Pool:
-    """Programs that do the same. A thread takes one out while it uses it, so no lock can be caught in a fork."""
+    """Copies of a program. A thread takes one out while it uses it, so no lock can be caught in a fork."""
 
     def __init__(self) -> None:
         self._idle: list[Callable[..., np.ndarray]] = []
