@@ -26,6 +26,16 @@ class Rows(NamedTuple):
     values: Array  # (lanes, 2, rows): what is still unexplained of the residuals, and the masses
 
 
+class Grouping(NamedTuple):
+    """As a kernel sees it. A row of `described` is the same, with the sides' places in `Rows.levels`."""
+
+    first: Array  # level codes
+    second: Array
+    stride: Scalar
+    cells: Scalar
+    is_hashed: Scalar  # there are more keys than cells
+
+
 class Sample:
     """Every peer holds all of it, which costs less than exchanging the sums of each grouping."""
 
@@ -36,9 +46,8 @@ class Sample:
         own, block = backend.to_device(np.r_[shard.own(picked)]), Block(dataset.rows, dataset.level_codes)
         sides = np.array([*(Side.of(dataset.schema, column) for column in columns), NO_SIDE])
         levels = backend.xp.empty((len(sides), len(own)), np.int32)
-        backend.run(
-            backend.map(_copy_level, levels.shape[::-1], block, own, backend.to_device(sides), levels)
-        )
+        args = block, own, backend.to_device(sides), levels
+        backend.run(backend.map(_copy_level, (len(own), len(sides)), *args))
         parts = levels, buckets.take(own), values.take(own, axis=2)
         self._rows = Rows._make(backend.to_device(shard.joined(part, picked, axis=-1)) for part in parts)
         self.count, self._backend = len(self._rows.buckets), backend
@@ -60,7 +69,8 @@ class Sample:
         cells = np.minimum(keys, 2 * self.count)
         described = np.column_stack([places, self._sizes[places[:, 1]], cells, keys > cells])
         entries = 4 * int(cells.max())
-        at_once = 1 if takes_out else min(len(groupings), backend.wave_limits(8 * entries * lanes, 1)[1])
+        side_by_side = backend.wave_limits(8 * entries * lanes, 1)[1]  # as for trees with such histograms
+        at_once = 1 if takes_out else min(len(groupings), side_by_side)
         tables = backend.xp.empty((at_once * lanes, entries), np.int64)
         gains = backend.xp.zeros((lanes, len(groupings), len(PRIORS)), np.int64)
         args = self._rows, backend.to_device(described), takes_out, tables, gains
@@ -70,22 +80,6 @@ class Sample:
 
 def _copy_level(index: int, place: int, block: Block, rows: Array, sides: Array, levels: Array) -> None:
     levels[place, index] = level_of(block, Side(sides[place, 0], sides[place, 1], 0), rows[index])
-
-
-class Grouping(NamedTuple):
-    first: Array  # level codes
-    second: Array
-    stride: Scalar
-    cells: Scalar
-    is_hashed: Scalar
-
-
-def _cell_of(grouping: Grouping, row: int) -> Scalar:
-    """Keys that collide only make a pair look a little worse than it is."""
-    key = grouping.first[row] * grouping.stride + grouping.second[row]
-    return (
-        np.int64((((U(key) * GOLDEN) >> U(32)) * U(grouping.cells)) >> U(32)) if grouping.is_hashed else key
-    )
 
 
 def _measure_in_turn(
@@ -111,13 +105,21 @@ def _measure_in_turn(
         barrier()
 
 
+def _cell_of(grouping: Grouping, row: int) -> Scalar:
+    """Keys that collide only make a pair look a little worse than it is."""
+    key = grouping.first[row] * grouping.stride + grouping.second[row]
+    if grouping.is_hashed:
+        return np.int64((((U(key) * GOLDEN) >> U(32)) * U(grouping.cells)) >> U(32))
+    return key
+
+
 def _add_gains(by_prior: Array, table: Array, cell: int) -> None:
+    """Most cells of a large table have an empty half, and so gain nothing."""
     if min(table[U(4 * cell + MASS)], table[U(4 * cell + 2 + MASS)]):
         even, odd = sums_at(table, 2 * cell), sums_at(table, 2 * cell + 1)
         for at in range(len(PRIORS)):
-            fetch_add(
-                by_prior, at, np.int64(clip(held_out_gain(even, odd, PRIORS[at]), -MOST_GAIN, MOST_GAIN))
-            )
+            gain = held_out_gain(even, odd, PRIORS[at])
+            fetch_add(by_prior, at, np.int64(clip(gain, -MOST_GAIN, MOST_GAIN)))
 
 
 def _take_out(team: Team, values: Array, grouping: Grouping, table: Array, by_prior: Array) -> None:
