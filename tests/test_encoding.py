@@ -10,6 +10,8 @@ import pytest
 from gpuboost import Dataset, GPUBoostRegressor, load
 from gpuboost.encoding import Encoding, cells, learn_encoding, ordered
 from gpuboost.encoding.learning import encoded_columns
+from gpuboost.encoding.residuals import Residuals
+from gpuboost.encoding.sample import Sample
 from gpuboost.losses.cox import Cox
 from gpuboost.losses.examples import Examples, Units
 from gpuboost.losses.log_loss import BinaryLogLoss, SoftmaxLogLoss
@@ -254,6 +256,36 @@ def test_pairs_only_where_they_pay_and_are_allowed():
     assert not pairs_of(learned(*problem(*crossed()), pairs=False)[0])
     for rows, seed in [(60, 0), (300, 1), (4000, 2), (80_000, 3)]:
         assert not pairs_of(learned(*problem(*crossed(rows, strength=0, seed=seed)))[0])
+
+
+def test_the_gain_of_a_grouping_is_its_held_out_fall_in_error():
+    frame, y = crossed()
+    examples, loss = problem(frame, y)
+    values, buckets = Residuals(examples, loss).values, ordered.buckets_of(examples, 0)
+    sample = Sample(examples.backend, examples.dataset, [0, 1, 2], values, buckets, len(y))
+    residuals, odd = (y - y.mean()) / y.std(), buckets % 2 == 1
+    for columns, gain in sample.gains([(0,), (2,), (0, 2), (0, 1)]).items():
+        cell = frame.groupby([*frame.columns[[*columns]]]).ngroup().to_numpy()
+        others = 2 * cell + ~odd
+        sums, counts = (
+            np.bincount(2 * cell + odd, each, others.max() + 1)[others] for each in (residuals, None)
+        )
+        errors = [np.mean((residuals - sums / (counts + prior)) ** 2) for prior in (1, 4, 16, 64, 256)]
+        assert gain == pytest.approx(1 - min(errors), abs=1e-4)
+    sample.take_out([(0, 2)])
+    after = sample.gains([(0, 2), (1,)])
+    assert after[0, 2] < 0.01 and after[(1,)] > 0.1
+
+
+def test_a_statistic_has_as_many_bins_as_its_noise_warrants():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(500, size=20_000)
+    frame, effect = pd.DataFrame({"shop": shop.astype(str)}), rng.normal(size=500)[shop]
+    clean, noisy = (
+        learned(*problem(frame, effect + noise * rng.normal(size=len(shop))))[0].widths[0]
+        for noise in (0, 10)
+    )
+    assert clean > 240 and 8 < noisy < 40
 
 
 def test_a_pair_is_not_chosen_again_through_a_copy_of_a_column():
