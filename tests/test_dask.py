@@ -22,7 +22,7 @@ from emulator import Emulator
 from gpuboost import AdaBoostRegressor, GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, devices
 from gpuboost.callbacks import Checkpoint, LearningRateSchedule
 from gpuboost.dask import WorkerLostError, fit, packing, predict
-from peers import Nccl
+from peers import Nccl, fit_on_threads
 from support import assert_same_model, classes_of, mixed_table, numeric_table
 
 FRAME, SIGNAL = mixed_table(1500, levels=60)
@@ -32,6 +32,7 @@ NOISY = pd.Series(classes_of(SIGNAL + 2 * np.random.default_rng(0).normal(size=1
 BOUNDS = [0, 700, 700, 703, 1200, 1500]  # one partition is empty
 COMPUTED = []  # keeps partitions where they were put
 FEW = {"n_estimators": 5, "max_depth": 5, "device": "cpu"}
+HASTY = GPUBoostClassifier(learning_rate=0.5, device="cpu")  # the defaults' trials and refit, in few rounds
 LOCAL = {
     "dashboard_address": "127.0.0.1:0",
     "worker_dashboard_address": "127.0.0.1:0",
@@ -41,6 +42,9 @@ LOCAL = {
 
 @pytest.fixture(scope="module")
 def client():
+    """Threads fill the disk cache first, or else each worker would compile the same kernels for itself."""
+    for model, x in [(HASTY, FRAME), (GPUBoostClassifier(**FEW), numeric_table(1500)[0])]:
+        fit_on_threads(model, {"X": x, "y": NOISY}, cuts=[0.5], owners=[0, 1])
     with LocalCluster(n_workers=3, **LOCAL) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -85,7 +89,7 @@ def wait_until_idle(client):
 
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_default_fits_are_those_of_one_process(client, workers):
-    expected, model = GPUBoostClassifier(device="cpu").fit(FRAME, NOISY), GPUBoostClassifier(device="cpu")
+    expected, model = clone(HASTY).fit(FRAME, NOISY), clone(HASTY)
     assert fit(model, placed(client, FRAME, workers), dd.from_pandas(NOISY, npartitions=4), client) is model
     assert len(members_of_last_fit(client)) == workers
     assert_same_model(expected, model)

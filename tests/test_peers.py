@@ -58,7 +58,10 @@ def f1(y, chances):
 
 
 CASES = {
-    "defaults": (GPUBoostClassifier(), {"y": classes_of(SIGNAL + 2 * RNG.normal(size=len(SIGNAL)), 3)}),
+    "defaults": (
+        GPUBoostClassifier(learning_rate=0.5),
+        {"y": classes_of(SIGNAL + 2 * RNG.normal(size=len(SIGNAL)), 3)},
+    ),
     "regression defaults": (
         GPUBoostRegressor(learning_rate=0.5),
         {"y": SIGNAL * 1e6, "sample_weight": WEIGHTS},
