@@ -29,7 +29,7 @@ from gpuboost_kernels.steps import Array
 
 MOST_BYTES = 4 << 20  # of a table and the work on it
 MOST_SHAPES = 64  # a model keeps the recordings of those that it used last
-WORK_PER_THREAD = 1 << 17  # less is done before another thread wakes
+WORK_PER_THREAD = 3 << 16  # less is done before another thread wakes
 SERIAL = Workers(1)
 
 
