@@ -75,7 +75,7 @@ class CpuBackend(Backend):
         return Launch(lifting.team_kernel(work), (teams,), (args,))
 
     def bin_values(self, tile: Tile, coding: Coding, bins: Bins) -> Launch:
-        kernel = binning_kernel(tile.values.dtype.type)
+        kernel = binning_kernel(tile, coding, bins)
         return Launch(kernel, self.tasks(tile.rows * tile.features // 8), (tile, coding, bins))
 
     def _table_copies(self, count: int, size: int) -> int:

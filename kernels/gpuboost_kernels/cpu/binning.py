@@ -145,19 +145,28 @@ def _store_word(word: Scalar, codes: Array, first: Scalar) -> None:
         codes[first + U(byte)] = word >> U(8 * byte)
 
 
+def binning_kernel(tile: Tile, coding: Coding, bins: Bins) -> Function:
+    by_row, by_column = _kernels(tile.values.dtype.type)
+    return (
+        by_row
+        if tile.feature_stride == 1 and not len(bins.columns) and not len(coding.expected)
+        else by_column
+    )
+
+
 @cache
-def binning_kernel(precision: type) -> Function:
+def _kernels(precision: type) -> tuple[Function, Function]:
     line = LINE_BYTES // np.dtype(precision).itemsize  # values in a cache line
     cells = RUNGS * line
 
-    def bin_values(task: Task, tile: Tile, coding: Coding, bins: Bins) -> None:
+    def bin_rows(task: Task, tile: Tile, coding: Coding, bins: Bins) -> None:
+        if tile.features >= line and tile.rows >= FEWEST_CLIMBING_ROWS:
+            _bin_by_row(task, tile, coding, bins.rows, scratch(cells, precision, RUNGS))
+        else:
+            _bin_each(task, tile, coding, bins.rows)
+
+    def bin_columns(task: Task, tile: Tile, coding: Coding, bins: Bins) -> None:
         ladder = scratch(cells, precision, RUNGS)
-        if tile.feature_stride == 1 and not len(bins.columns) and not len(coding.expected):
-            if tile.features >= line and tile.rows >= FEWEST_CLIMBING_ROWS:
-                _bin_by_row(task, tile, coding, bins.rows, ladder)
-            else:
-                _bin_each(task, tile, coding, bins.rows)
-            return
         values, codes = scratch(PATCH_ROWS, precision), scratch(PATCH_ROWS, np.uint8)
         words = scratch(PATCH_ROWS, np.uint64)  # scattering single codes to their rows would cost the most
         is_long = tile.row_stride > SHORT_ROW
@@ -188,4 +197,4 @@ def binning_kernel(precision: type) -> Function:
                         if is_unsampled(expected, codes[row], values[row]):
                             record_unsampled(coding, feature, values[row])
 
-    return bin_values
+    return bin_rows, bin_columns
