@@ -36,8 +36,8 @@ def span(task: Task, count: int) -> tuple[int, int]:
 
 
 class Entry(NamedTuple):
-    address: int
-    ctypes: Callable[[int, int, int, int], int]  # from the arguments' address and a task to 1 if it failed
+    address: int  # of a function that gives 1 if the kernel raised
+    ctypes: Callable[[int, int, int, int], None]  # takes the arguments' address and a task
     engine: Any  # owns the machine code
 
 
@@ -67,7 +67,14 @@ def _loaded(symbol: str, code: bytes) -> Entry:
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     address = engine.get_function_address(symbol)
-    return Entry(address, CFUNCTYPE(*[c_int64] * 5)(address), engine)
+    call = CFUNCTYPE(*[c_int64] * 5)(address)
+    call.errcheck = _check
+    return Entry(address, call, engine)
+
+
+def _check(failed: Any, *_: Any) -> Any:
+    if failed:
+        raise RuntimeError("a compiled function raised an exception")
 
 
 @cache

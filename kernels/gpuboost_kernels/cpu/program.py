@@ -58,8 +58,6 @@ class NativeProgram:
             arguments[1][STOPPED] = 1
             for late in helpers:
                 late.cancel()
-        if arguments[1][FAILED]:
-            raise RuntimeError("a compiled function raised an exception")
 
     def _assemble(self, steps: Steps) -> list[tuple[int, int, int, int]]:
         table = []
@@ -121,6 +119,8 @@ def _take_part(task: Task, table: Array, board: Array, again: Array, times: int)
                 _work_until(FINISHED, step.tasks, table, board, 0)
             at += 1 - step.back if again[0] else 1
     atomic_store(board, STOPPED, 1)
+    if board[FAILED]:
+        raise RuntimeError
 
 
 def _do(step: Record, number: int, board: Array, worker: int) -> None:

@@ -63,4 +63,5 @@ class Tape(CpuBackend):
 
 def _call_each(task: Task, table: Array) -> None:
     for at in range(len(table)):
-        call_entry(table[at, 0], table[at, 1], 0, 1, 0)
+        if call_entry(table[at, 0], table[at, 1], 0, 1, 0):
+            raise RuntimeError
