@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from gpuboost.cli.source import Roles
+from gpuboost.estimators import saving
 from gpuboost.model import file
 
 OPTIONS = {
@@ -36,11 +37,7 @@ def is_date(kind: pa.DataType) -> bool:
 
 
 def save_with_columns(estimator: Any, columns: Columns, path: Path) -> None:
-    with file.replacing(path) as partial:
-        estimator.save(partial)
-        with file.reading(partial) as (document, arrays):
-            document["columns"] = columns._asdict()
-        file.write(partial, document, arrays)
+    saving.save(estimator, path, columns=columns._asdict())
 
 
 def saved_columns(path: Path) -> Columns:

@@ -19,10 +19,11 @@ ESTIMATORS: dict[str, type] = {}
 CUSTOM = "custom:"  # so that the name is never taken for a built-in one
 
 
-def save(estimator: Any, path: FilePath) -> None:
+def save(estimator: Any, path: FilePath, **entries: Any) -> None:
+    """`entries` join the file's document."""
     check_is_fitted(estimator)
     document, arrays = file.model_state(estimator.model_)
-    document |= {
+    document |= entries | {
         "estimator": type(estimator).__name__,
         "given": _stored(estimator.get_params(deep=False)),
         "resolved": _stored(estimator.params_),

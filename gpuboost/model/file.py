@@ -55,7 +55,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
 def write(path: FilePath, document: dict[str, Any], arrays: Arrays) -> None:
     text, archive = json.dumps(document, default=_plain), io.BytesIO()
     contents: dict[str, Any] = {"document": np.frombuffer(text.encode(), np.uint8), **arrays}
-    np.savez_compressed(archive, allow_pickle=False, **contents)
+    np.savez(archive, allow_pickle=False, **contents)
     body = archive.getvalue()
     with replacing(path) as partial:
         partial.write_bytes(HEADER.pack(SIGNATURE, VERSION, len(body), hashlib.sha256(body).digest()) + body)
