@@ -16,6 +16,7 @@ from gpuboost_kernels.steps import Array, Scalar
 
 BUCKETS = 32
 TABLE_BYTES = 32 << 20
+HOST_CELLS = 1 << 16  # whose gains are worked out at a time
 ORDER = 1 << 16  # the purpose of the hash
 
 
@@ -32,7 +33,7 @@ class Slots(NamedTuple):
     """A cell's entries in a table. Bucket b has the slot `(b & mask) - first`, if there is one."""
 
     first: int
-    count: int
+    width: int
     mask: int = BUCKETS - 1
 
 
@@ -59,13 +60,15 @@ def buckets_of(examples: Examples, seed: int) -> Array:
 
 
 def cell_statistics(backend: Backend, grouped: Grouped) -> Statistics:
-    table = backend.xp.zeros(grouped.size * HALVES.count * 2, np.int64)
+    table = backend.xp.zeros(grouped.size * HALVES.width * 2, np.int64)
     backend.run(backend.scatter(_add_to_slot, len(grouped.cells), table, grouped, HALVES))
     even, odd = backend.to_host(table).reshape(-1, 2, 2).transpose(1, 2, 0)
+    gains, priors = np.zeros(len(PRIORS), np.int64), np.array(PRIORS)[:, None]
     shared = np.flatnonzero(np.minimum(even[MASS], odd[MASS]))
-    gains = held_out_gain(even[:, shared].astype(F), odd[:, shared].astype(F), np.array(PRIORS)[:, None])
-    by_prior = gains.clip(-MOST_GAIN, MOST_GAIN).astype(np.int64).sum(axis=1) / float(ONE)
-    gain, prior = max(zip(by_prior.tolist(), PRIORS, strict=True))
+    for cells in np.array_split(shared, 1 + len(shared) // HOST_CELLS):
+        own = held_out_gain(even[:, cells].astype(F), odd[:, cells].astype(F), priors)
+        gains += own.clip(-MOST_GAIN, MOST_GAIN).astype(np.int64).sum(axis=1)
+    gain, prior = max(zip((gains / float(ONE)).tolist(), PRIORS, strict=True))
     return Statistics(shrunk((even + odd).astype(F), prior).astype(np.float64), prior, gain)
 
 
@@ -100,7 +103,7 @@ def _draw_bucket(row: int, numbers: Array, seed: int, buckets: Array) -> None:
 def _entry_of(grouped: Grouped, slots: Slots, row: int) -> Scalar:
     """Or -1."""
     slot = (grouped.buckets[row] & slots.mask) - slots.first
-    return grouped.cells[row] * slots.count + slot if 0 <= slot < slots.count else -1
+    return grouped.cells[row] * slots.width + slot if 0 <= slot < slots.width else -1
 
 
 def _add_to_slot(row: int, table: Array, grouped: Grouped, slots: Slots) -> None:

@@ -1,5 +1,6 @@
 """Measures how much of some rows' residuals each grouping of them explains."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,7 +76,8 @@ class Sample:
         gains = backend.xp.zeros((lanes, len(groupings), len(PRIORS)), np.int64)
         args = self._rows, backend.to_device(described), takes_out, tables, gains
         backend.run(backend.team(_measure_in_turn, len(tables), *args))
-        return (sum(backend.to_host(gains).max(axis=2) / float(ONE)) / (lanes * self.count)).tolist()
+        by_lane = backend.to_host(gains).max(axis=2) / float(ONE)
+        return [math.fsum(own) / (lanes * self.count) for own in by_lane.T.tolist()]
 
 
 def _copy_level(index: int, place: int, block: Block, rows: Array, sides: Array, levels: Array) -> None:
