@@ -15,8 +15,6 @@ from gpuboost.cli.roles import OPTIONS, given_roles, saved_columns
 from gpuboost.cli.scoring import feature_names, label_kind, model_parts, offset_role, role_requests
 from gpuboost.cli.source import Roles, Source
 from gpuboost.data import Dataset
-from gpuboost.estimators.labels import class_numbers
-from gpuboost.estimators.targets import numeric_targets
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost.losses.normal import Normal
@@ -105,11 +103,7 @@ def _measured(
         blank, base_margin=offsets, **columns, device=estimator.device_, n_jobs=estimator.n_jobs
     )
     backend = dataset.backend
-    if loss.task == "classification":
-        targets = class_numbers(dataset.y, estimator.classes_, backend.xp, dataset.source_row)[:, None]
-    else:
-        targets = numeric_targets(dataset, 1)
     with backend.active():
-        examples = Examples(backend, dataset, targets, dataset.sample_weight, loss.outputs, units)
+        examples = Examples(backend, *estimator._labelled(dataset, backend), loss.outputs, units)
         loss.check(examples)
         return measure(metrics, examples, loss)

@@ -141,6 +141,15 @@ class Estimator(Explaining, Exporting):
         """The loss, how labels become its targets, and the classes if any, unless they are known already."""
         raise NotImplementedError
 
+    def _labelled(self, dataset: Dataset, backend: Backend) -> Labelled:
+        """The dataset with its labels as the fitted model's targets. Classes are not weighted."""
+        given, model = self.get_params(deep=False) | {"class_weight": None}, self.model_
+        if str(given.get("objective")).startswith(saving.CUSTOM):  # labels are read alike without its code
+            given["objective"] = getattr(type(self), "objective", None)
+        if (columns_given := target_columns(dataset)) != model.loss.target_columns:
+            raise ValueError(f"y has {columns_given} columns where {model.loss.target_columns} are expected")
+        return self._problem(given, dataset, backend, getattr(self, "classes_", None))[1](dataset)
+
     def _choices(
         self, given: Mapping[str, Any], data: Labelled, loss: Loss, earlier: Outcome | None
     ) -> Choices:
@@ -187,16 +196,11 @@ class Stoppable(Estimator):
     def _evaluate_on(
         self, backend: Backend, table: Any, metrics: Any, columns: dict[str, Any]
     ) -> dict[str, float]:
-        given, model = self.get_params(deep=False) | {"class_weight": None}, self.model_
+        given, model = self.get_params(deep=False), self.model_
         dataset = training_set(table, columns, given, backend, model.schema)
         if model.needs_offsets and dataset.base_margin is None:
             raise ValueError("the model was fitted with base_margin, so it needs one to be evaluated")
-        if str(given.get("objective")).startswith(saving.CUSTOM):  # labels are read alike without its code
-            given["objective"] = getattr(type(self), "objective", None)
-        if (columns_given := target_columns(dataset)) != model.loss.target_columns:
-            raise ValueError(f"y has {columns_given} columns where {model.loss.target_columns} are expected")
-        encode = self._problem(given, dataset, backend, getattr(self, "classes_", None))[1]
-        return measure(metrics, scored_by(model, encode(dataset), backend), model.loss)
+        return measure(metrics, scored_by(model, self._labelled(dataset, backend), backend), model.loss)
 
 
 @estimator
