@@ -2,6 +2,9 @@ import pytest
 
 from emulator import KERNELS, Emulator
 from gpuboost import devices
+from gpuboost_kernels.cpu import backend as cpu_backend
+
+cpu_backend.ITEMS_PER_TASK = 4096  # so that threads share small tables too
 
 try:
     HAS_GPU = bool(devices.open_gpu(0))

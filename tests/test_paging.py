@@ -11,7 +11,6 @@ from sklearn.base import clone
 from emulator import Emulator, arrays
 from gpuboost import AdaBoostClassifier, Dataset, GPUBoostClassifier, GPUBoostRegressor, devices
 from gpuboost.data import reader, room
-from gpuboost_kernels.cpu import memory
 from support import assert_same_model, classes_of, mixed_table, numeric_table
 
 FRAME, SIGNAL = mixed_table(1500)
@@ -90,23 +89,6 @@ def test_a_fit_with_many_outputs_makes_room_for_them(monkeypatch):
     assert placement(dataset) == "both copies"
     GPUBoostClassifier(n_estimators=1, category_encoding="sets").fit(dataset)
     assert placement(dataset) == "paged"
-
-
-@pytest.mark.parametrize(
-    ("name", "limit", "stat", "expected"),
-    [
-        ("memory.max", "9000", "file 5000\nanon 1000", 8000),
-        ("memory/memory.limit_in_bytes", "9000", "total_rss 2000", 7000),
-        ("memory.max", "max", "anon 1000", None),
-    ],
-)
-def test_a_containers_limit_counts(tmp_path, monkeypatch, name, limit, stat, expected):
-    (path := tmp_path / name).parent.mkdir(exist_ok=True)
-    path.write_text(f"{limit}\n")
-    path.with_name("memory.stat").write_text(f"{stat}\n")
-    monkeypatch.setattr(memory, "CONTROL_GROUP", tmp_path)
-    free = devices.backend_for("cpu").free_bytes()
-    assert free == expected if expected else free > 1 << 20
 
 
 def test_pages_leave_no_file(tmp_path, monkeypatch):

@@ -22,6 +22,8 @@ def is_missing(value: Any) -> bool:
 
 def plain(value: Any) -> Level | None:
     """A string, a number (an int if it is whole; seconds if it is a time), or None if it is missing."""
+    if type(value) is int or type(value) is str:  # the usual cases, first
+        return value
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bytes):

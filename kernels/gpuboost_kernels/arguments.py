@@ -11,6 +11,7 @@ import numpy as np
 from gpuboost_kernels.steps import Array
 
 SCALARS = int, float, np.generic
+INTEGER = np.dtype(np.int64), None
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Records:
 
 def signature(value: Any) -> Hashable:
     """A description of the value's type that is cheap to hash and has a stable `repr`."""
+    if type(value) is int:
+        return INTEGER
     if isinstance(value, tuple):
         return (type(value), *map(signature, value))
     if isinstance(value, Records):
@@ -67,11 +70,10 @@ def flatten(value: Any, address: Callable[[Array], int]) -> list[int | np.generi
     return scalars
 
 
-def packed(scalars: list[int | np.generic]) -> np.ndarray:
+def packed(scalars: list[int | np.generic]) -> bytes:
     """Flattened arguments in memory, eight bytes each."""
-    words = [each if isinstance(each, int) else _word(each) for each in scalars]
-    return np.frombuffer(struct.pack(f"{len(words)}q", *words), np.int64)
+    return struct.pack(f"{len(scalars)}q", *[each if type(each) is int else _word(each) for each in scalars])
 
 
-def _word(scalar: np.generic) -> int:
+def _word(scalar: Any) -> int:
     return int.from_bytes(scalar.tobytes().ljust(8, b"\0"), sys.byteorder, signed=True)

@@ -7,6 +7,8 @@ missing atomic, a memory-ordering race or speed.
 import ctypes
 import threading
 
+import numpy as np
+
 from emulator.arrays import PAGED, DeviceArray, EmulatedCupy, allocate, free_bytes, pages_of
 from emulator.host_code import SHARED_BYTES, fibers, load
 from gpuboost_kernels.arguments import flatten, packed, signature
@@ -49,10 +51,8 @@ class Emulator:
 
     def bind(self, launch):
         """Freezes the arguments now, as capturing a graph does."""
-        words, grid = (
-            packed(flatten(launch.args, lambda array: array.host.ctypes.data)),
-            (*launch.grid, 1, 1)[:3],
-        )
+        words = np.frombuffer(packed(flatten(launch.args, lambda array: array.host.ctypes.data)), np.int64)
+        grid = (*launch.grid, 1, 1)[:3]
         assert launch.shared_bytes <= SHARED_BYTES and words.nbytes <= PARAMETER_BYTES
         assert min(grid) >= 1 and max(grid[1:]) <= 65535 and launch.threads in range(32, 1025, 32)
         key = launch.kernel, signature(launch.args), launch.threads

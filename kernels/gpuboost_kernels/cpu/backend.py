@@ -1,6 +1,7 @@
 """The backend primitives, as launches of CPU kernels."""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,14 @@ from gpuboost_kernels.cpu import (
     splitting,
 )
 from gpuboost_kernels.cpu.binning import binning_kernel
-from gpuboost_kernels.cpu.program import NativeProgram
+from gpuboost_kernels.cpu.program import NativeProgram, call_in_turn
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries, SparseRows, code_reader
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
-ITEMS_PER_TASK = 4096  # less work than this is not worth handing to another thread
+ITEMS_PER_TASK = 16384  # less work than this is not worth handing to another thread
 TASKS_PER_THREAD = 4  # evens out threads that run at different speeds
 HISTOGRAM_BYTES = 1 << 30
 
@@ -159,4 +160,6 @@ class CpuBackend(Backend):
         return super()._is_native(step)
 
     def _record_native(self, steps: list[Any], replayed: bool) -> Program:
+        if not replayed and all(isinstance(step, Launch) and step.grid == (1,) for step in steps):
+            return partial(call_in_turn, steps)
         return NativeProgram(steps, self.threads)

@@ -3,6 +3,7 @@
 import gc
 import re
 from collections.abc import Hashable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numba
@@ -10,6 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from gpuboost_kernels.arguments import numba_type
@@ -53,6 +55,8 @@ class Lowered(NamedTuple):
     stands_alone: bool  # whether a process without Numba can run it
 
 
+@global_compiler_lock
+@cache  # for threads that waited for the same kernel
 def lowered(kernel: Function, signature: Hashable, name: str) -> Lowered:
     was_collecting = gc.isenabled()
     gc.disable()  # Numba makes so many objects that looking for garbage would take a tenth of the time

@@ -9,6 +9,7 @@ import os
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ UNCLAIMED, CURRENT, STOPPED, FAILED, FINISHED, BOARD_SIZE = (
     32,
 )  # FINISHED has its own cache line
 SPINS_PER_YIELD = 2048
+ADDRESS = attrgetter("ctypes.data")
 
 Known = dict[int, tuple[Hashable, bytes]]  # by the id of an argument that is kept alive
 
@@ -72,6 +74,14 @@ class NativeProgram:
         return table
 
 
+def call_in_turn(launches: list[Launch], times: int) -> None:
+    """For launches of one task that are not replayed, which a table would only delay."""
+    known: Known = {}
+    for launch in launches * times:
+        entry, words = prepare(launch.kernel, launch.args, known)
+        entry.ctypes(words.ctypes.data, 0, 1, 0)
+
+
 def prepare(kernel: Function, args: tuple[Any, ...], known: Known | None = None) -> tuple[Any, np.ndarray]:
     """The compiled kernel and its packed arguments. Launches share most, which `known` remembers."""
     described, words = _described(args, {} if known is None else known)
@@ -80,10 +90,10 @@ def prepare(kernel: Function, args: tuple[Any, ...], known: Known | None = None)
 
 def _described(value: Any, known: Known) -> tuple[Hashable, bytes]:
     if type(value) is tuple:
-        parts = [_described(item, known) for item in value]
-        return (tuple, *(part[0] for part in parts)), b"".join(part[1] for part in parts)
+        kinds, words = zip((tuple, b""), *[_described(item, known) for item in value], strict=True)
+        return kinds, b"".join(words)
     if id(value) not in known:
-        known[id(value)] = signature(value), packed(flatten(value, lambda array: array.ctypes.data)).tobytes()
+        known[id(value)] = signature(value), packed(flatten(value, ADDRESS))
     return known[id(value)]
 
 

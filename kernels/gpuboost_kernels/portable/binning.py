@@ -24,7 +24,7 @@ class Tile(NamedTuple):
     rows: int
     features: int
     first_row: int
-    first_feature: int  # codes are written eight at a time, so tiles meet only at multiples of that
+    first_feature: int
 
 
 class Coding(NamedTuple):
