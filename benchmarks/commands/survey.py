@@ -97,6 +97,10 @@ CASES = {
     "depth_14": Case(_shape(depth=14, rounds=10)),
     "categories": Case(_shape(columns=10, rounds=30), change=categories),
     "5k_rows_categories": Case(_shape(rows=5_000, columns=10), change=categories),
+    "1k_rows_categories": Case(_shape(rows=1_000, columns=10), change=categories),
+    "5_classes_categories": Case(
+        _shape(rows=50_000, columns=10, rounds=20, classes=5), change=categories, task="multiclass"
+    ),
     "sampling": Case(USUAL, settings={"sampled_share": 0.5}),
     "eval_set_auc": Case(USUAL, settings={"watches_auc": True}),
 }
