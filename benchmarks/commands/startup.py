@@ -24,7 +24,11 @@ from gpuboost import GPUBoostClassifier
 random = np.random.default_rng(0)
 table = random.random(({rows}, {columns}))
 labels = table[:, 0] * table[:, -1] + 0.2 * random.random({rows}) > 0.35
-model = GPUBoostClassifier(device={device!r}, n_jobs={threads})
+categorical = "auto"
+if {mixed}:
+    labels, categorical = labels + 1 * (table[:, 1] > 0.5), [2, 3]
+    table[:, categorical] = np.floor(table[:, categorical] * [300, 5])
+model = GPUBoostClassifier(device={device!r}, n_jobs={threads}, categorical_features=categorical)
 model.fit(table, labels)
 first = perf_counter()
 model.fit(table, labels)
@@ -37,12 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--repeats", type=options.count, default=5, help="warm runs, of which the best counts"
     )
+    parser.add_argument("--mixed", action="store_true", help="three classes, and two categorical columns")
     options.add_machine_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     report.print_heading("Start-up", [GPUBOOST])
-    size = {"rows": arguments.table.rows, "columns": arguments.table.columns}
+    size = {"rows": arguments.table.rows, "columns": arguments.table.columns, "mixed": arguments.mixed}
     print(
         "Seconds to import gpuboost and fit a classifier with default parameters to "
         f"{size['rows']:,} rows of {size['columns']} columns. The baseline is `import sklearn.ensemble`.\n"

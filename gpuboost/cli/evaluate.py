@@ -104,6 +104,7 @@ def _measured(
     )
     backend = dataset.backend
     with backend.active():
-        examples = Examples(backend, *estimator._labelled(dataset, backend), loss.outputs, units)
+        _, targets, weights = estimator._labelled(dataset, backend)
+        examples = Examples(backend, dataset, targets, weights, loss.outputs, units)
         loss.check(examples)
         return measure(metrics, examples, loss)
