@@ -1,8 +1,15 @@
 """Compiled code is kept on disk, and a cache that is shared or cannot be written still works."""
 
+import gc
 import os
 import subprocess
 import sys
+
+import numpy as np
+
+from gpuboost_kernels.arguments import signature
+from gpuboost_kernels.cpu.compiler import compile_kernel
+from gpuboost_kernels.cpu.program import prepare
 
 SCRIPT = """
 import sys
@@ -77,3 +84,16 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     run_together(tmp_path / "file" / "cache", 1)
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def mark(task, values):
+    values[0] = 7
+
+
+def test_a_kernel_that_lost_a_race_to_be_remembered_can_still_be_called():
+    args = (np.zeros(1),)
+    _, words = prepare(mark, args)
+    call = compile_kernel.__wrapped__(mark, signature(args)).ctypes
+    gc.collect()
+    call(words.ctypes.data, 0, 1, 0)
+    assert args[0][0] == 7

@@ -37,8 +37,7 @@ def span(task: Task, count: int) -> tuple[int, int]:
 
 class Entry(NamedTuple):
     address: int  # of a function that gives 1 if the kernel raised
-    ctypes: Callable[[int, int, int, int], None]  # takes the arguments' address and a task
-    engine: Any  # owns the machine code
+    ctypes: Callable[[int, int, int, int], None]  # takes the arguments' address and a task; owns the code
 
 
 @cache
@@ -67,9 +66,9 @@ def _loaded(symbol: str, code: bytes) -> Entry:
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     address = engine.get_function_address(symbol)
-    call = CFUNCTYPE(*[c_int64] * 5)(address)
-    call.errcheck = _check
-    return Entry(address, call, engine)
+    call: Any = CFUNCTYPE(*[c_int64] * 5)(address)
+    call.errcheck, call.engine = _check, engine  # threads that load a kernel at once each get their own
+    return Entry(address, call)
 
 
 def _check(failed: Any, *_: Any) -> Any:
