@@ -122,5 +122,4 @@ def _encode(job: Job, examples: Examples) -> tuple[Encoding, Bins]:
 
 def _scoring_bins(backend: Backend, encoding: Encoding, dataset: Dataset) -> Bins:
     """The codes of rows that are only scored, and so need no column-major copy."""
-    rows = encoding.apply(backend, dataset.rows, dataset.level_codes)
-    return Bins(rows, rows[:0])
+    return Bins.of_rows(encoding.apply(backend, dataset.rows, dataset.level_codes))

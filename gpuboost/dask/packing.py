@@ -7,10 +7,10 @@ and then just the 32-bit words that the masks call for.
 import numpy as np
 
 from gpuboost_kernels.cpu.backend import CpuBackend
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.steps import Array, Scalar
 
 GROUP = 32
-U = np.uint64  # an unsigned index is not tested for wrapping around
 HOST = CpuBackend(1)
 
 

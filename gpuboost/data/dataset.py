@@ -104,7 +104,7 @@ class Dataset:
             else:
                 check_agreement(schema, categorical, None if max_bin == MAX_BIN else max_bin, "reference")
                 rows, self.level_codes = encode(table, schema, self.backend, workers)
-                self.schema, self._bins = schema, _rows_only(rows)
+                self.schema, self._bins = schema, Bins.of_rows(rows)
 
     @classmethod
     def from_parquet(
@@ -193,7 +193,7 @@ class Dataset:
 
     def release(self, rows_too: bool) -> None:
         """Frees the column-major copy until it is next needed; with `rows_too`, all codes for good."""
-        self._bins = _rows_only(self.rows)
+        self._bins = Bins.of_rows(self.rows)
         if rows_too:
             del self._bins, self.level_codes
 
@@ -213,7 +213,7 @@ class Dataset:
         subset = copy.copy(self)
         with self.backend.active():
             index = self.backend.to_device(picked)
-            subset._bins = _rows_only(self._codes_of(index))
+            subset._bins = Bins.of_rows(self._codes_of(index))
             subset.level_codes = self.level_codes.take(index, axis=1)
             subset._select(picked)
         subset._source_rows = picked if self._source_rows is None else self._source_rows[picked]
@@ -244,10 +244,6 @@ class Dataset:
         for name in ROW_ARRAYS:
             if (array := getattr(self, name)) is not None:
                 setattr(self, name, array[rows])
-
-
-def _rows_only(rows: Array) -> Bins:
-    return Bins(rows, rows[:0])
 
 
 def _schema_of(reference: Any) -> Schema | None:

@@ -29,7 +29,7 @@ def learn_schema(
         edges = learn_sparse_edges(table.rows(), max_bin, backend, workers)
         schema = Schema(None, max_bin, edges, [None] * table.n_features)
         rows, level_codes = encode(table, schema, backend, workers)
-        return schema, Bins(rows, rows[:0]), level_codes
+        return schema, Bins.of_rows(rows), level_codes
     typed = {feature for feature, column in table.columns.items() if column.is_categorical}
     features = sorted(categorical | typed)
     levels, codes = learn_levels(table, features, shard.peers, workers)

@@ -10,10 +10,10 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable import sparse
 from gpuboost_kernels.portable.binning import count_up_to
 from gpuboost_kernels.portable.layout import MISSING, cell_offsets, row_bytes
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.sparse import ENTRIES_PER_FILTER_WORD, Edges, Entries, SparseRows
 from gpuboost_kernels.steps import Array
 
-U = np.uint64  # an unsigned index needs no test for wrapping
 DENSE_SHARE = 0.1  # a table that stores this share of its cells gets dense bins
 ENTRY_BYTES = 32  # while it is binned: a copy of it, its cell, and its part of a filter
 
@@ -80,7 +80,7 @@ def _bin_picked_row(row: int, stored: Stored, edges: Edges, words: Array, codes:
     for at in range(stored.starts[row] - stored.starts[0], stored.starts[row + 1] - stored.starts[0]):
         feature = stored.places[U(stored.columns[U(at)])]
         if feature >= 0:
-            value, first, end = stored.values[U(at)], edges.starts[U(feature)], edges.starts[U(feature + 1)]
+            value, first, end = (stored.values[U(at)], edges.starts[U(feature)], edges.starts[U(feature + 1)])
             code = 1 + count_up_to(edges.values, first, end, value, False) - first
             codes[U(row), U(feature)] = code if value == value else MISSING
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuboost.data import Block, Schema
-from gpuboost.encoding.sums import U
 from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Scalar
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.encoding.residuals import MASS, RESIDUAL
-from gpuboost.encoding.sums import MOST_GAIN, ONE, PRIORS, U, add_row, held_out_gain, shrunk
+from gpuboost.encoding.sums import MOST_GAIN, ONE, PRIORS, add_row, held_out_gain, shrunk
 from gpuboost.losses.examples import Examples, number_of
 from gpuboost.losses.queries import Queries
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.hashing import draw_key, uniform
 from gpuboost_kernels.portable.layout import CODES
-from gpuboost_kernels.portable.maths import F, sqrt
+from gpuboost_kernels.portable.maths import F, U, sqrt
 from gpuboost_kernels.steps import Array, Scalar
 
 BUCKETS = 32

@@ -10,9 +10,9 @@ from gpuboost.data import Block, Dataset
 from gpuboost.data.edges import sample_rows
 from gpuboost.encoding.cells import NO_SIDE, Side, level_of
 from gpuboost.encoding.residuals import MASS, RESIDUAL
-from gpuboost.encoding.sums import MOST_GAIN, ONE, PRIORS, U, add_row, held_out_gain, shrunk, sums_at
+from gpuboost.encoding.sums import MOST_GAIN, ONE, PRIORS, add_row, held_out_gain, shrunk, sums_at
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.maths import clip
+from gpuboost_kernels.portable.maths import U, clip
 from gpuboost_kernels.portable.team import Team, barrier, fetch_add, share
 from gpuboost_kernels.steps import Array, Scalar
 

@@ -6,14 +6,13 @@
 import numpy as np
 
 from gpuboost.encoding.residuals import MASS, RESIDUAL
-from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.portable.maths import F, U
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Scalar
 
 ONE = F(1 << 24)  # in fixed point. Residuals and masses average 1 at most, so their sums cannot overflow
 PRIORS = 1.0, 4.0, 16.0, 64.0, 256.0  # in rows; a tie goes to the greatest
 MOST_GAIN = F(2.0**62)  # gains are summed as integers, and beyond this, processors convert differently
-U = np.uint64  # an unsigned index is not tested for wrapping around
 
 Sums = tuple[Scalar, Scalar]  # float32, by RESIDUAL and MASS
 

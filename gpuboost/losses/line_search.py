@@ -7,11 +7,10 @@ import numpy as np
 
 from gpuboost.losses.examples import Examples, Rows, weight_of
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable.maths import F, from_sort_key, nearest, sort_key
+from gpuboost_kernels.portable.maths import F, U, from_sort_key, nearest, sort_key
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
-U64 = np.uint64  # an unsigned index is not tested for wrapping around
 KEY_BITS = 32
 KEY_MASK = (1 << KEY_BITS) - 1
 WEIGHT_SCALE = F(2.0**24)  # weights have a mean of 1
@@ -82,7 +81,7 @@ def quantiles(
 def _candidate_writer(item: Function) -> Function:
     def write_candidate(row: int, lane: int, left: Candidates, count: int, groups: int, args: Any) -> None:
         group, value, weight = item(row, lane, *args)
-        slot = U64(lane * count + row)
+        slot = U(lane * count + row)
         left.keys[slot], left.weights[slot] = (lane * groups + group) << KEY_BITS | sort_key(value), weight
 
     return write_candidate
@@ -92,16 +91,16 @@ def _sift(number: int, left: Candidates, run: int, is_first: bool, found: Array,
     """Keeps the candidates that begin with the digits found so far. A branch here would be unpredictable."""
     first = kept = number * run
     for slot in range(first, min(first + run, len(left.keys)) if is_first else first + left.sizes[number]):
-        key = left.keys[U64(slot)]
-        left.keys[U64(kept)], left.weights[U64(kept)] = key, left.weights[U64(slot)]
-        kept += (key & KEY_MASK) >> shift == found[U64(key >> KEY_BITS)]
+        key = left.keys[U(slot)]
+        left.keys[U(kept)], left.weights[U(kept)] = key, left.weights[U(slot)]
+        kept += (key & KEY_MASK) >> shift == found[U(key >> KEY_BITS)]
     left.sizes[number] = kept - first
 
 
 def _weigh(slot: int, table: Array, left: Candidates, shift: int, bits: int) -> None:
-    key, weight = left.keys[U64(slot)], left.weights[U64(slot)]
+    key, weight = left.keys[U(slot)], left.weights[U(slot)]
     cell = (key >> KEY_BITS << bits) | ((key >> shift) & ((1 << bits) - 1))
-    fetch_add(table, U64(cell), max(nearest(weight * WEIGHT_SCALE), np.int64(weight > 0)))
+    fetch_add(table, U(cell), max(nearest(weight * WEIGHT_SCALE), np.int64(weight > 0)))
 
 
 def _weigh_run(number: int, table: Array, left: Candidates, run: int, shift: int, bits: int) -> None:

@@ -18,10 +18,9 @@ from gpuboost.losses.survival import events_of, times_of
 from gpuboost.metrics.base import Measurement, Subject, across_rows, for_tasks, metric, undefined
 from gpuboost.metrics.tallies import running_totals, weight_unit, whole_weight
 from gpuboost_kernels.portable import exact_sum
-from gpuboost_kernels.portable.maths import F
+from gpuboost_kernels.portable.maths import F, U
 from gpuboost_kernels.steps import Array, OnHost, Scalar, Steps
 
-U64 = np.uint64  # an unsigned index is not tested for wrapping around
 BLOCK = 128  # rows; the same on every device, because a block's pairs are a float sum
 DIGIT_BITS = 4
 DIGITS = 1 << DIGIT_BITS
@@ -45,13 +44,13 @@ def _line_up(at: int, rows: Rows, order: Array, tiers: Array, events: Array, uni
 
 
 def _gather(at: int, ordered: Array, by_slot: Line, line: Line, terms: Array) -> None:
-    slot = U64(ordered[at] & SLOT_MASK)
+    slot = U(ordered[at] & SLOT_MASK)
     line.tiers[at], line.weights[at] = by_slot.tiers[slot], by_slot.weights[slot]
     terms[0, at] = max(by_slot.weights[slot], 0)
 
 
 def _span(block: int, line: Line) -> range:
-    return range(U64(block * BLOCK), U64(min((block + 1) * BLOCK, len(line.tiers))))
+    return range(U(block * BLOCK), U(min((block + 1) * BLOCK, len(line.tiers))))
 
 
 def _pairs(line: Line, at: int, events_ahead: Scalar) -> Scalar:
@@ -95,8 +94,8 @@ def _split(
     rows, events, pairs = passed[block, ROWS], passed[block, EVENTS], 0.0
     for at in _span(block, line):
         tier, weight = line.tiers[at], line.weights[at]
-        part, digit = U64(tier >> shift), (tier >> shift) & (DIGITS - 1)
-        place = U64(rows[digit] + bases[ROWS, part])
+        part, digit = U(tier >> shift), (tier >> shift) & (DIGITS - 1)
+        place = U(rows[digit] + bases[ROWS, part])
         moved.tiers[place], moved.weights[place] = tier, weight
         pairs += _pairs(line, at, events[digit] + bases[EVENTS, part])
         rows[digit] += 1

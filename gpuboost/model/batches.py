@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
     @property
     def bins(self) -> Bins:
-        return Bins(self.codes, self.codes[:0])
+        return Bins.of_rows(self.codes)
 
 
 Work = Callable[[Batch], Array]  # gives an array on the backend, whose first axis is the batch's rows

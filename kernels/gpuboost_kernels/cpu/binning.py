@@ -15,6 +15,7 @@ from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import I32, I64, element, prefetch, scratch, types
 from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, group_coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import MISSING, Bins
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.sources import Intrinsic
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -25,7 +26,6 @@ LINE_BYTES = 64
 RUNGS = GROUP - 1
 FEWEST_CLIMBING_ROWS = 8  # for fewer, building the ladder costs more than it saves
 I8 = ir.IntType(8)
-U = np.uint64  # an unsigned index needs no test for wrapping
 
 
 @Intrinsic
@@ -122,7 +122,7 @@ def _bin_each(task: Task, tile: Tile, coding: Coding, rows: Array) -> None:
     first, last = span(task, tile.rows)
     for row in range(first, last):
         for column in range(tile.features):
-            feature, value = U(tile.first_feature + column), tile.values[U(row * tile.row_stride + column)]
+            feature, value = (U(tile.first_feature + column), tile.values[U(row * tile.row_stride + column)])
             rows[U(tile.first_row + row), feature] = code_of(coding.thresholds[feature], value)
 
 

@@ -11,10 +11,10 @@ from gpuboost_kernels.cpu.lifting import fill
 from gpuboost_kernels.portable.eligibility import may_interact, place_in_tree
 from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
-U = np.uint64  # an unsigned index is not tested for wrapping around
 BLOCK_FEATURES = 64  # a cache line of each row, and histograms that stay in the L2 cache
 WORD = 8  # features, whose histograms stay in the L1 cache while a batch of rows passes
 BLOCK_WORDS = BLOCK_FEATURES // WORD

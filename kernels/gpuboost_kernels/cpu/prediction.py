@@ -7,17 +7,9 @@ import numpy as np
 
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import scratch
-from gpuboost_kernels.cpu.sweeping import (
-    SHORT_TILE,
-    TILE,
-    VECTOR,
-    Plans,
-    U,
-    label_rows,
-    plan_trees,
-    transpose,
-)
+from gpuboost_kernels.cpu.sweeping import SHORT_TILE, TILE, VECTOR, Plans, label_rows, plan_trees, transpose
 from gpuboost_kernels.portable.layout import Bins, Forest
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.routing import feature_of, next_node, passes_threshold
 from gpuboost_kernels.steps import Array, Launch, Steps
 

@@ -14,11 +14,11 @@ from gpuboost_kernels.cpu.intrinsics import add_lanes, prefetch, scratch
 from gpuboost_kernels.cpu.lifting import fill
 from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.sparse import Entries
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Launch, Record, Steps
 
-U = np.uint64
 SPARE_BYTES = 512 << 20
 LOOKAHEAD = 4  # rows
 PREFETCHED_LINES, CELLS_PER_LINE = 4, 16  # of each row; in a longer one the processor takes over

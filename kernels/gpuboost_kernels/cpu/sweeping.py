@@ -21,11 +21,11 @@ from llvmlite import ir
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import I32, cgutils, element, scratch, trailing_zeros, types
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Forest, record
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, threshold_of
 from gpuboost_kernels.sources import Intrinsic
 from gpuboost_kernels.steps import Array, Record, Scalar
 
-U = np.uint64  # an unsigned index needs no test for wrapping
 TILE = 512  # rows: enough vectors to hide the wait between one sweep and the next
 SHORT_TILE = 128  # too few for that, so the sweeps of a level are kept independent
 VECTOR = 64  # bytes; the compiler splits it where registers are narrower

@@ -20,6 +20,7 @@ from gpuboost_kernels.portable.binning import (
     is_unsampled,
     recorder,
 )
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 PATCH_ROWS, PATCH_FEATURES = 128, FEATURE_ALIGNMENT
@@ -28,7 +29,6 @@ CODES_PER_WORD = 4
 GROUP_DEPTH = GROUP.bit_length() - 1
 VALUES_SHAPE = PATCH_FEATURES, PATCH_ROWS + 1  # an odd pitch spreads either axis over the banks
 WORDS_SHAPE = PATCH_ROWS, PATCH_FEATURES // CODES_PER_WORD + 1
-U = np.uint64  # an unsigned index needs no test for wrapping
 
 
 def compare_and_swap(array: Array, index: int, old: Scalar, new: Scalar) -> Scalar:

@@ -15,11 +15,10 @@ from numba import cuda
 
 from gpuboost_kernels.portable.fixed_point import floored, plane_scale
 from gpuboost_kernels.portable.layout import CODES, IN_ORDER, Growth, Search
-from gpuboost_kernels.portable.maths import nearest
+from gpuboost_kernels.portable.maths import U32, U, nearest
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Scalar
 
-U32, U64 = np.uint32, np.uint64
 GROUP = 32  # features
 THREADS = 512
 PLANE = CODES * GROUP
@@ -40,13 +39,13 @@ def clear_histograms(growth: Growth) -> None:
         if node.built:
             target, cell = growth.histograms[at, node.slot], cuda.grid(1)
             while cell < len(target):
-                target[U64(cell)] = 0
+                target[U(cell)] = 0
                 cell += cuda.gridsize(1)
         index += cuda.gridDim.y
 
 
 def _cell(word: Scalar, step: int, quarter: Scalar, turn: Scalar) -> Scalar:
-    return U32(GROUP * U32((word >> U64(8 * step)) & U64(255)) + 8 * quarter + ((step + turn) & 7))
+    return U32(GROUP * U32((word >> U(8 * step)) & U(255)) + 8 * quarter + ((step + turn) & 7))
 
 
 @cache
@@ -71,10 +70,10 @@ def histogram_kernel(search: Search) -> Function:
         spills = U32(spills & 0xFFFF)
         while spills:
             bit = U32(cuda.ffs(spills) - 1)
-            feature, code = U32(first + ((bit + turn) & 7)), U32((word >> U64(8 * (bit & 7))) & U64(255))
+            feature, code = U32(first + ((bit + turn) & 7)), U32((word >> U(8 * (bit & 7))) & U(255))
             if feature < len(features):
                 cell = (features[feature].offset + np.int64(code)) * planes + 2 * pair + (bit >> 3)
-                cuda.atomic.add(target, U64(cell), b if bit >> 3 else a)
+                cuda.atomic.add(target, U(cell), b if bit >> 3 else a)
             spills = U32(spills & (spills - 1))
 
     def add_row(shared: Array, word: Scalar, a: Scalar, b: Scalar, quarter: Scalar, turn: Scalar) -> Scalar:
@@ -89,7 +88,7 @@ def histogram_kernel(search: Search) -> Function:
         for step in range(8):
             cell = _cell(word, step, quarter, turn)
             old_a[step] = cuda.atomic.add(shared, cell, U32(a)) ^ flip_a
-            old_b[step] = cuda.atomic.add(shared, U64(cell) + U64(PLANE), U32(b)) ^ flip_b
+            old_b[step] = cuda.atomic.add(shared, U(cell) + U(PLANE), U32(b)) ^ flip_b
             top_a, top_b = max(top_a, old_a[step]), max(top_b, old_b[step])
         if (top_a > room_a) | (top_b > room_b):
             for step in range(8):
@@ -115,7 +114,7 @@ def histogram_kernel(search: Search) -> Function:
         lane_bits = min(words.shape[1] - 4 * group - 1, 2)  # 1, 2 or 4 lanes share a row
         quarter, turn = U32(thread & 3), U32((thread >> 2) & 7)
         own_word = U32(4 * group + (thread & ((1 << lane_bits) - 1)))
-        own_words, rotation = words[0, U32(min(own_word, words.shape[1] - 1)) :], U64(8 * turn)
+        own_words, rotation = words[0, U32(min(own_word, words.shape[1] - 1)) :], U(8 * turn)
         own_statistics = statistics[at, 0, pair:]  # both run on through the later rows
         scale_a, scale_b = plane_scale(tree, 2 * pair, gradients), plane_scale(tree, 2 * pair + 1, gradients)
         for cell in range(2 * PLANE // THREADS):
@@ -132,15 +131,13 @@ def histogram_kernel(search: Search) -> Function:
                 for flight in range(IN_FLIGHT):
                     spot = U32(min(U32(index + flight * stride), U32(last - 1)))
                     row = spot if in_order else rows[spot]
-                    codes[flight] = own_words[U64(row) * U64(words.shape[1])]
-                    values[flight] = own_statistics[U64(row) * U64(pairs)]
+                    codes[flight] = own_words[U(row) * U(words.shape[1])]
+                    values[flight] = own_statistics[U(row) * U(pairs)]
                 for flight in range(IN_FLIGHT):
                     if U32(index + flight * stride) < last:
-                        word = (codes[flight] >> rotation) | (
-                            codes[flight] << ((U64(64) - rotation) & U64(63))
-                        )
+                        word = (codes[flight] >> rotation) | (codes[flight] << ((U(64) - rotation) & U(63)))
                         x = U32(values[flight]).view(np.float32) * scale_a
-                        y = U32(values[flight] >> U64(32)).view(np.float32) * scale_b
+                        y = U32(values[flight] >> U(32)).view(np.float32) * scale_b
                         spills = HUGE_ROW
                         if (abs(x) < HUGE) & (abs(y) < HUGE):
                             a, b = np.int32(floored(np.int32(nearest(x)), pair)), np.int32(nearest(y))
@@ -165,7 +162,7 @@ def histogram_kernel(search: Search) -> Function:
                 cell = U32(plane * PLANE + code * GROUP + bank)
                 partial, shared[cell] = np.int64(shared[cell]) - MIDDLE, MIDDLE
                 if partial != 0:
-                    cuda.atomic.add(target, U64((first + code) * planes + 2 * pair + plane), partial)
+                    cuda.atomic.add(target, U((first + code) * planes + 2 * pair + plane), partial)
                 code += THREADS // 64
 
     return histogram

@@ -7,11 +7,11 @@ from numba import cuda
 
 from gpuboost_kernels.cuda.team import WARP, WHOLE_WARP
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth
+from gpuboost_kernels.portable.maths import U32
 from gpuboost_kernels.portable.routing import feature_of, goes_left
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function
 
-U32 = np.uint32
 LANE_ROWS = 16
 TILE_ROWS = WARP * LANE_ROWS
 

@@ -14,10 +14,10 @@ from numba import cuda
 
 from gpuboost_kernels.cuda.lifting import MAX_GRID_HEIGHT, first_item, stride
 from gpuboost_kernels.portable.layout import Bins, Forest
+from gpuboost_kernels.portable.maths import U32, U
 from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, is_member
 from gpuboost_kernels.steps import Array, Function, Launch, Scalar, Steps
 
-U32, U64 = np.uint32, np.uint64
 THREADS = 256
 IN_FLIGHT = 4  # trees
 LONGEST_SHARED_ROW = (64 << 10) // THREADS  # fills the shared memory of an sm_75
@@ -48,7 +48,7 @@ def tree_kernel(layout: int, in_flight: int, sets: bool, vectors: bool) -> Funct
             unfinished = U32(0)
             for flight in range(in_flight):
                 links[flight] = nodes.links[at[flight]]
-                left = U32(roots[flight] + U32(links[flight] >> U64(32)))
+                left = U32(roots[flight] + U32(links[flight] >> U(32)))
                 unfinished = U32(unfinished | (left ^ at[flight]))
             if not unfinished:
                 return
@@ -59,7 +59,7 @@ def tree_kernel(layout: int, in_flight: int, sets: bool, vectors: bool) -> Funct
                     is_left = is_member(nodes.members[at[flight]], code)
                 else:
                     is_left = _passes_threshold(rule, code)
-                at[flight] = U32(roots[flight] + U32(links[flight] >> U64(32))) + U32(not is_left)
+                at[flight] = U32(roots[flight] + U32(links[flight] >> U(32))) + U32(not is_left)
 
     def add_trees(codes: Array, nodes: Nodes, starts: Array, scores: Array) -> None:
         """A lane is a row of the grid: it takes one output's trees, or every tree if leaves are vectors."""
@@ -80,11 +80,11 @@ def tree_kernel(layout: int, in_flight: int, sets: bool, vectors: bool) -> Funct
                         at[flight] = roots[flight] = starts[min(U32(tree + flight * lanes), last)]
                     descend(nodes, codes, tile, row, own, roots, at)
                     for column in range(width):
-                        score = scores[U32(lane + column), U64(row)]
+                        score = scores[U32(lane + column), U(row)]
                         for flight in range(in_flight):
                             if U32(tree + flight * lanes) <= last:
                                 score += nodes.values[at[flight], column]
-                        scores[U32(lane + column), U64(row)] = score
+                        scores[U32(lane + column), U(row)] = score
                     tree = U32(tree + in_flight * lanes)
                 lane = U32(lane + cuda.gridDim.y)
             row += stride()
@@ -102,7 +102,7 @@ def _passes_threshold(rule: Scalar, code: Scalar) -> Scalar:
 
 def _spread(word: Scalar, target: Array, first: Scalar, step: Scalar) -> None:
     for byte in range(8):
-        target[U64(first + byte * step)] = word >> U64(8 * byte)
+        target[U(first + byte * step)] = word >> U(8 * byte)
 
 
 def _transpose(row: int, word: int, words: Array, columns: Array) -> None:

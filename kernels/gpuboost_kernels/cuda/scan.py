@@ -23,11 +23,10 @@ from gpuboost_kernels.portable.criterion import (
 )
 from gpuboost_kernels.portable.eligibility import drawn_threshold, is_eligible, place_in_tree
 from gpuboost_kernels.portable.layout import CODES, MISSING, ROOT, SET_WORDS, Growth, Search
-from gpuboost_kernels.portable.maths import larger
+from gpuboost_kernels.portable.maths import U32, larger
 from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of, pack_rule
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
-U32 = np.uint32
 WARPS = 8
 LOADS = 8  # that a lane has in flight while it subtracts
 WARP_CODES = (WARPS, CODES)

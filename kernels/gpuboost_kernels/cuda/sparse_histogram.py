@@ -12,11 +12,11 @@ from gpuboost_kernels.cuda.lifting import first_item, stride
 from gpuboost_kernels.cuda.team import WARP
 from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth, Search
+from gpuboost_kernels.portable.maths import U32, U
 from gpuboost_kernels.portable.sparse import Entries
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function
 
-U32, U64 = np.uint32, np.uint64
 SMALLEST_SHARE = 4  # rows
 
 
@@ -46,11 +46,11 @@ def sparse_histogram_kernel(search: Search) -> Function:
                 value = to_fixed(statistics[at, row, U32(plane)], scale, plane)
                 entry, last = entries.starts[row] + (lane >> 1), entries.starts[row + 1]
                 while entry < last:
-                    cuda.atomic.add(target, U64(entries.cells[U64(entry)] * planes + plane), value)
+                    cuda.atomic.add(target, U(entries.cells[U(entry)] * planes + plane), value)
                     entry += WARP // 2
                 total += value
             if lane < 2:
-                cuda.atomic.add(target, U64(entries.offsets[-1] * planes + plane), total)
+                cuda.atomic.add(target, U(entries.offsets[-1] * planes + plane), total)
             position = end
 
     return sparse_histogram

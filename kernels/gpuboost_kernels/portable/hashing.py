@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.steps import Scalar
-
-U = np.uint64  # mixing it with a signed integer would make a float
 
 # Purposes, so that one round's draws are independent of each other.
 ROWS, COLUMNS_BY_TREE, COLUMNS_BY_LEVEL, COLUMNS_BY_NODE, EDGE_SAMPLE, THRESHOLDS, SKETCH, HOLDOUT = range(8)
@@ -12,7 +11,7 @@ ROWS, COLUMNS_BY_TREE, COLUMNS_BY_LEVEL, COLUMNS_BY_NODE, EDGE_SAMPLE, THRESHOLD
 
 def mix(key: Scalar, index: Scalar) -> Scalar:
     """64 random bits for this index under this key: the SplitMix64 generator's output function."""
-    x = U(key) + (U(index) + U(1)) * U(0x9E3779B97F4A7C15)
+    x = U(key) + (U(index) + U(1)) * U(0x9E3779B97F4A7C15)  # a signed operand would make a float
     x = (x ^ (x >> U(30))) * U(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> U(27))) * U(0x94D049BB133111EB)
     return x ^ (x >> U(31))

@@ -22,6 +22,10 @@ class Bins(NamedTuple):
     rows: Array  # (rows, row_bytes(features)), padded with zeros: for histograms and tree walks
     columns: Array  # (features, rows): for the partition; of no features where memory is short
 
+    @classmethod
+    def of_rows(cls, rows: Array) -> "Bins":
+        return cls(rows, rows[:0])
+
 
 def row_bytes(features: int) -> int:
     """Rows are read eight codes at a time, and long ones in whole 32-byte sectors."""

@@ -7,6 +7,7 @@ import numpy as np
 from gpuboost_kernels.steps import Scalar
 
 F = np.float32  # Numba widens to float64 at the first bare literal
+U, U32 = np.uint64, np.uint32  # Numba does not test an unsigned index for wrapping around
 LN2_HIGH, LN2_LOW = F(0.693359375), F(-2.12194440e-4)  # their sum is ln 2; k * LN2_HIGH is exact
 SQRT_HALF_BITS = 0x3F3504F3
 

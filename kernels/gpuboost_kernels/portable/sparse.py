@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuboost_kernels.portable.binning import count_up_to
 from gpuboost_kernels.portable.layout import MISSING, Bins, Forest, Growth
+from gpuboost_kernels.portable.maths import U32, U
 from gpuboost_kernels.portable.routing import child_for, feature_of
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar
 
-U32, U64 = np.uint32, np.uint64
 ENTRIES_PER_FILTER_WORD = 2  # then about one search in a hundred is in vain
 TOTAL_CELLS = 2  # end a histogram of sparse bins: the node's totals, and padding
 
@@ -65,7 +65,7 @@ def _filter_probe(entries: Entries, feature: Scalar) -> tuple[Scalar, Scalar]:
     """The word of a row's filter that a feature uses, and its three bits there."""
     hashed = U32(U32(feature) * U32(0x9E3779B1))
     bits = (1 << (hashed & 31)) | (1 << ((hashed >> 5) & 31)) | (1 << ((hashed >> 10) & 31))
-    return U32((U64(hashed) * U64(U32(len(entries.filters)))) >> U64(32)), U32(bits)
+    return U32((U(hashed) * U(U32(len(entries.filters)))) >> U(32)), U32(bits)
 
 
 def sparse_code(entries: Entries, row: Scalar, feature: Scalar) -> Scalar:
@@ -85,7 +85,7 @@ def column_code(columns: Array, row: Scalar, feature: Scalar) -> Scalar:
 
 
 def row_code(rows: Array, row: Scalar, feature: Scalar) -> Scalar:
-    return rows[U64(row), U64(feature)]
+    return rows[U(row), U(feature)]
 
 
 def code_reader(bins: Bins) -> tuple[Function, Array]:
@@ -110,12 +110,12 @@ def bin_row(row: int, values: Array, edges: Edges, entries: Entries) -> None:
     for depth in range(edges.depth):
         step = 1 << (edges.depth - 1 - depth)
         for at in range(len(cells)):
-            feature = U64(cells[at] >> 8)
-            probe, end = edges.starts[feature] + (cells[at] & 255) + step - 1, edges.starts[feature + U64(1)]
-            cells[at] += step * ((probe < end) & (edges.values[U64(min(probe, end))] < own[at]))
+            feature = U(cells[at] >> 8)
+            probe, end = edges.starts[feature] + (cells[at] & 255) + step - 1, edges.starts[feature + U(1)]
+            cells[at] += step * ((probe < end) & (edges.values[U(min(probe, end))] < own[at]))
     for at in range(len(cells)):
         code = 1 + (cells[at] & 255) if own[at] == own[at] else MISSING
-        cells[at] = entries.offsets[U64(cells[at] >> 8)] + code
+        cells[at] = entries.offsets[U(cells[at] >> 8)] + code
 
 
 def copy_row(row: int, picked: Array, source: Entries, target: Entries) -> None:
@@ -139,7 +139,7 @@ def count_cells(item: int, counts: Array, entries: Entries, stride: int) -> None
 def fill_columns(row: int, entries: Entries, targets: Array) -> None:
     """A cell's target is its feature's place in `entries.columns`, above its code; or is negative."""
     for at in range(entries.starts[row], entries.starts[row + 1]):
-        target = targets[entries.cells[U64(at)]]
+        target = targets[entries.cells[U(at)]]
         if target >= 0:
             entries.columns[U32(target >> 8), U32(row)] = target & 255
 
@@ -157,7 +157,7 @@ def tree_adder(run: int) -> Function:
                 row = U32(first + place)
                 leaf = _leaf_of(entries, forest, start, row) if (strays >> place) & 1 else common
                 for column in range(width):
-                    scores[U64(output + column), row] += forest.values[U64(start + leaf), column]
+                    scores[U(output + column), row] += forest.values[U(start + leaf), column]
             output = output + width if output + width < len(scores) else 0
 
     return add_trees
@@ -168,21 +168,21 @@ def _follow_zeros(
 ) -> tuple[int, Scalar]:
     """The leaf of a row of zeros, and a bit for each of these rows that may leave the way there."""
     node, strays = 0, np.int64(0)
-    while forest.links[U64(start + node), 1] != node:
-        feature = U32(feature_of(forest.links[U64(start + node), 0]))
+    while forest.links[U(start + node), 1] != node:
+        feature = U32(feature_of(forest.links[U(start + node), 0]))
         word, bits = _filter_probe(entries, feature)
         filters = entries.filters[word, first:]
         for place in range(count):
             strays |= np.int64(filters[place] & bits == bits) << place
-        node = child_for(forest, U64(start + node), entries.zero_codes[feature])
+        node = child_for(forest, U(start + node), entries.zero_codes[feature])
     return node, strays
 
 
 def _leaf_of(entries: Entries, forest: Forest, start: Scalar, row: Scalar) -> int:
     node = 0
-    while forest.links[U64(start + node), 1] != node:
-        feature = U32(feature_of(forest.links[U64(start + node), 0]))
-        node = child_for(forest, U64(start + node), sparse_code(entries, row, feature))
+    while forest.links[U(start + node), 1] != node:
+        feature = U32(feature_of(forest.links[U(start + node), 0]))
+        node = child_for(forest, U(start + node), sparse_code(entries, row, feature))
     return node
 
 
@@ -198,11 +198,11 @@ def zero_bin_completer(planes: int, run: int) -> Function:
             return
         sums = growth.histograms[at, growth.nodes[at, index].slot]
         for feature in range(item * run, min(item * run + run, len(offsets) - 1)):
-            first, last = np.int64(offsets[U64(feature)]), np.int64(offsets[U64(feature + 1)])
+            first, last = np.int64(offsets[U(feature)]), np.int64(offsets[U(feature + 1)])
             for plane in range(planes):
-                rest = sums[U64(offsets[-1] * planes + plane)]
+                rest = sums[U(offsets[-1] * planes + plane)]
                 for cell in range(first, last):
-                    rest -= sums[U64(cell * planes + plane)]
-                sums[U64((first + entries.zero_codes[U64(feature)]) * planes + plane)] += rest
+                    rest -= sums[U(cell * planes + plane)]
+                sums[U((first + entries.zero_codes[U(feature)]) * planes + plane)] += rest
 
     return complete_zero_bins
