@@ -11,7 +11,7 @@ from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, devices
 from gpuboost_kernels.cpu import backend as cpu_backend
 from gpuboost_kernels.cuda import backend as cuda_backend
 from gpuboost_kernels.portable.routing import MISSING_LEFT, feature_of, threshold_of
-from support import PLAIN, assert_same_model, classes_of, mixed_table, numeric_table
+from support import PLAIN, assert_same_model, classes_of, fit_on_every_device, mixed_table, numeric_table
 
 
 @dataclass
@@ -101,6 +101,15 @@ def test_set_split_is_the_best_of_all_subsets(device):
     lefts = ((subset >> levels) & 1 == 1 for subset in range(1, 255))
     best = min(y[left].var() * left.sum() + y[~left].var() * (~left).sum() for left in lefts)
     assert ((model.predict(frame) - y) ** 2).sum() == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("levels", [16, 17, 255])
+def test_tied_categories_are_ranked_alike_on_every_device(cuda, levels):
+    """The least weight of a child forces cuts between levels with equal sums."""
+    codes = np.r_[np.arange(levels).repeat(2), -1, -1]
+    frame = pd.DataFrame({"level": pd.Categorical.from_codes(codes, range(levels))})
+    model = GPUBoostRegressor(n_estimators=2, max_depth=3, **PLAIN | {"min_child_weight": levels // 2 + 3})
+    fit_on_every_device(model, frame, (codes % 7 == 0) - 1.0 * (codes == 3))
 
 
 @pytest.mark.parametrize("growth", [{"max_depth": 6}, {"max_leaves": 30}])

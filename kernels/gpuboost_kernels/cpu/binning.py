@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import I32, I64, element, prefetch, scratch, types
+from gpuboost_kernels.cpu.intrinsics import I32, count_below, element, prefetch, scratch, types
 from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, group_coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import MISSING, Bins
 from gpuboost_kernels.portable.maths import U
@@ -37,21 +37,6 @@ def compare_and_swap(typing: Any, array: Any, index: Any, old: Any, new: Any) ->
         return builder.extract_value(builder.cmpxchg(address, args[2], args[3], "monotonic"), 0)
 
     return types.int64(array, index, types.int64, types.int64), generate
-
-
-@Intrinsic
-def count_below(typing: Any, array: Any, first: Any, value: Any) -> Any:
-    """How many of `array[first:first + GROUP]` are below the value: a vector comparison and a bit count."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(args[2].type, GROUP)
-        group = builder.bitcast(element(context, builder, signature, args), vector.as_pointer())
-        single = builder.insert_element(vector(ir.Undefined), args[2], I32(0))
-        repeated = builder.shuffle_vector(single, single, ir.VectorType(I32, GROUP)(None))
-        below = builder.fcmp_ordered("<", builder.load(group, align=4), repeated)
-        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(GROUP)), I64))
-
-    return types.int64(array, first, array.dtype), generate
 
 
 code_of, code_in_group = coder(count_below), group_coder(count_below)

@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from gpuboost_kernels.portable.binning import GROUP
 from gpuboost_kernels.sources import Intrinsic
 
 
@@ -131,3 +132,18 @@ def call_entry(typing: Any, entry: Any, arguments: Any, index: Any, count: Any, 
         return builder.call(builder.inttoptr(args[0], ir.FunctionType(I64, [I64] * 4).as_pointer()), args[1:])
 
     return types.int64(*[types.int64] * 5), generate
+
+
+@Intrinsic
+def count_below(typing: Any, array: Any, first: Any, value: Any) -> Any:
+    """How many of `array[first:first + GROUP]` are below the value: a vector comparison and a bit count."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(args[2].type, GROUP)
+        group = builder.bitcast(element(context, builder, signature, args), vector.as_pointer())
+        single = builder.insert_element(vector(ir.Undefined), args[2], I32(0))
+        repeated = builder.shuffle_vector(single, single, ir.VectorType(I32, GROUP)(None))
+        below = builder.fcmp_ordered("<", builder.load(group, align=4), repeated)
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(GROUP)), I64))
+
+    return types.int64(array, first, array.dtype), generate

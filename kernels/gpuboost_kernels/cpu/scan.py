@@ -4,27 +4,28 @@ from functools import cache
 
 import numpy as np
 
-from gpuboost_kernels.cpu.intrinsics import scratch
+from gpuboost_kernels.cpu.intrinsics import count_below, scratch
+from gpuboost_kernels.portable.binning import GROUP
 from gpuboost_kernels.portable.criterion import (
     NO_SPLIT,
     Terms,
     beats,
     category_key,
     gain_unit,
-    is_left_member,
     level_gain,
     node_score,
-    precedes,
     settle_missing,
     split_scorer,
     terms_at,
 )
 from gpuboost_kernels.portable.eligibility import drawn_threshold
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Growth, Search
-from gpuboost_kernels.portable.routing import pack_rule
+from gpuboost_kernels.portable.maths import U
+from gpuboost_kernels.portable.routing import MISSING_LEFT, pack_rule, threshold_of
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 ROW = CODES + 8  # the planes of the running sums do not share cache sets
+PADDED_KEYS = CODES + GROUP
 
 
 @cache
@@ -47,16 +48,16 @@ def feature_scanner(search: Search) -> Function:
             bins = _rank_categories(cells, bins, planes, terms, ranked)
         for plane in range(planes):
             running[plane], extra[plane], sums[plane] = 0, 0, node.sums[plane]
-        used, only = np.uint64(0), 0
+        used, only = U(0), 0
         if growth.settings.random_thresholds and not is_set:
             only = drawn_threshold(cells, planes, node, number)
         for position in range(1, bins):
             code = np.int64(ranked[position]) if is_set else position
             for plane in range(planes):
-                running[plane] += cells[np.uint64(code * planes + plane)]
+                running[plane] += cells[U(code * planes + plane)]
                 below[plane, used] = running[plane]
             codes[used] = code
-            used += np.uint64(code == only if only else symmetric or cells[np.uint64(code * planes)] != 0)
+            used += U(code == only if only else symmetric or cells[U(code * planes)] != 0)
         count, direction, improved = np.int64(used), feature.direction, False
         if symmetric:
             own, unit, gains = (
@@ -93,24 +94,36 @@ def feature_scanner(search: Search) -> Function:
         if improved:
             best.rule = settle_missing(best.rule, cells[0], best.left_sums[0], sums[0])
         if sets and improved and is_set:
-            for word in range(SET_WORDS):
-                bits = np.int64(0)
-                for bit in range(32):
-                    bits |= np.int64(is_left_member(cells, 32 * word + bit, planes, terms, best.rule)) << bit
-                best.members[word] = bits
+            _list_members(ranked[1:bins], best)
 
     return scan_feature
 
 
 def _rank_categories(cells: Array, width: Scalar, planes: int, terms: Terms, ranked: Array) -> Scalar:
     """Sorts the codes that have rows into `ranked[1:]`, by counting, which vectorises. Returns the end."""
-    keys, codes, count = scratch(CODES, np.float64), scratch(CODES, np.uint8), 0
+    keys, codes, count = scratch(PADDED_KEYS, np.float64), scratch(CODES, np.uint8), 0
+    ties = scratch(CODES, np.uint8)  # by the number of lesser keys
     for code in range(1, width):
-        keys[count], codes[count] = category_key(cells, code, planes, terms), code
-        count += cells[code * planes] != 0
+        codes[U(count)], ties[U(count)] = code, 0
+        count += cells[U(code * planes)] != 0
     for at in range(count):
-        rank = 0
-        for other in range(count):
-            rank += precedes(keys[other], other, keys[at], at)
-        ranked[rank] = codes[at]
+        keys[at] = category_key(cells, np.int64(codes[at]), planes, terms)
+    for at in range(GROUP):
+        keys[U(count + at)] = np.inf
+    for at in range(count):
+        lesser = 0
+        for first in range(0, count, GROUP):
+            lesser += count_below(keys, first, keys[at])
+        ties[U(lesser)] += 1
+        ranked[U(lesser + ties[U(lesser)])] = codes[at]
     return count + 1
+
+
+def _list_members(ranked: Array, best: Record) -> None:
+    """The codes up to the rule's threshold go left. Those with no rows go with the missing values."""
+    missing_left, is_left = best.rule & MISSING_LEFT != 0, True
+    for word in range(SET_WORDS):
+        best.members[word] = -np.int64(missing_left)
+    for code in ranked:
+        best.members[code >> 5] ^= np.int64(is_left != missing_left) << (code & 31)
+        is_left &= code != threshold_of(best.rule)
