@@ -21,6 +21,7 @@ class Settings:
     min_child_weight: float = 1.0
     sampled_share: float = 1.0  # of the rows, and of the columns, that each tree sees
     watches_auc: bool = False  # of the held-out rows, after every round
+    only_sets: bool = False  # gpuboost splits categories as XGBoost and LightGBM do, with no statistics
 
     @property
     def on_gpu(self) -> bool:

@@ -72,6 +72,14 @@ def _shape(rows: int = 100_000, columns: int = 30, depth: int = 6, rounds: int =
 
 
 USUAL, LONG = _shape(), _shape(rows=1_000_000, rounds=20)
+CATEGORICAL = {
+    "categories": Case(_shape(columns=10, rounds=30), change=categories),
+    "5k_rows_categories": Case(_shape(rows=5_000, columns=10), change=categories),
+    "1k_rows_categories": Case(_shape(rows=1_000, columns=10), change=categories),
+    "5_classes_categories": Case(
+        _shape(rows=50_000, columns=10, rounds=20, classes=5), change=categories, task="multiclass"
+    ),
+}
 CASES = {
     "1k_rows": Case(_shape(rows=1_000)),
     "10k_rows": Case(_shape(rows=10_000)),
@@ -95,12 +103,8 @@ CASES = {
     "1k_rows_100_classes": Case(_shape(rows=1_000, rounds=10, classes=100), task="multiclass"),
     "depth_3": Case(_shape(depth=3, rounds=100)),
     "depth_14": Case(_shape(depth=14, rounds=10)),
-    "categories": Case(_shape(columns=10, rounds=30), change=categories),
-    "5k_rows_categories": Case(_shape(rows=5_000, columns=10), change=categories),
-    "1k_rows_categories": Case(_shape(rows=1_000, columns=10), change=categories),
-    "5_classes_categories": Case(
-        _shape(rows=50_000, columns=10, rounds=20, classes=5), change=categories, task="multiclass"
-    ),
+    **CATEGORICAL,
+    **{f"{name}_as_sets": replace(case, settings={"only_sets": True}) for name, case in CATEGORICAL.items()},
     "sampling": Case(USUAL, settings={"sampled_share": 0.5}),
     "eval_set_auc": Case(USUAL, settings={"watches_auc": True}),
 }

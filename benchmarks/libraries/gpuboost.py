@@ -31,6 +31,7 @@ class GPUBoost(Library):
             "subsample": settings.sampled_share,
             "colsample_bytree": settings.sampled_share,
             "colsample_bynode": 1,
+            "category_encoding": "sets" if settings.only_sets else "auto",
             "device": settings.device,
             "n_jobs": settings.threads,
         }
