@@ -10,7 +10,7 @@ from gpuboost_kernels.portable import layout, ordering, symmetric
 from gpuboost_kernels.portable.finishing import Shelf, write_trees
 from gpuboost_kernels.portable.layout import Bins, Growth, Search, Settings
 from gpuboost_kernels.portable.sparse import TOTAL_CELLS, SparseRows
-from gpuboost_kernels.portable.waves import begin_trees, place_children, wave_planner
+from gpuboost_kernels.portable.waves import begin_trees, wave_planner
 from gpuboost_kernels.steps import Array, Repeat, Steps
 
 WIDEST_WAVE = 1024  # nodes of one tree
@@ -130,7 +130,7 @@ class Grower:
         backend, growth, trees = self.backend, self.growth, len(statistics)
         return [
             [] if bins is None else backend.partition(growth, bins, trees),
-            backend.team(place_children, trees, growth, backend.peers.size > 1),
+            backend.place_children(growth, trees, fresh_nodes),
             self._find_splits(statistics, fresh_nodes),
             self._level_split(trees) if self.shape.search.symmetric else [],
             backend.team(self._plan, trees, growth),

@@ -18,7 +18,7 @@ from gpuboost.data.binning import transposed
 from gpuboost.data.blocks import encode, open_matching
 from gpuboost.data.learning import learn_schema
 from gpuboost.data.room import Room
-from gpuboost.data.row_arrays import row_array, weighted_rows
+from gpuboost.data.row_arrays import own_copy, row_array, weighted_rows
 from gpuboost.data.schema import Schema
 from gpuboost.data.shards import Shard
 from gpuboost.data.sparse_codes import take_rows, with_columns
@@ -92,7 +92,7 @@ class Dataset:
             self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
                 array = row_array(value, name, len(table), self.backend, self.source.number_of)
-                setattr(self, name, None if array is None else array.copy())  # the caller may reuse theirs
+                setattr(self, name, None if array is None else own_copy(array, workers))
             self._source_rows = weighted_rows(self.sample_weight, self.source)
             if self._source_rows is not None:
                 table = table.select(self._source_rows)

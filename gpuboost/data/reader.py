@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.data.arrays import moved
 from gpuboost.data.columns import Rows
 from gpuboost.data.tables import Table, blaming
-from gpuboost.data.workers import Workers, spans
+from gpuboost.data.workers import COPY_CELLS, Workers, spans
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.cuda.upload import Uploader
 from gpuboost_kernels.portable.binning import Tile
@@ -17,8 +17,7 @@ from gpuboost_kernels.steps import Array
 
 TILE_BYTES = 32 << 20
 TILE_COLUMNS = 64  # of a table stored by column: whole cache lines of codes, and long runs of each column
-COPY_CELLS = 1 << 19  # what a thread copies at a time: enough that threads rarely meet at the interpreter
-TRANSPOSE_CELLS = 1 << 17  # and what it transposes at a time, within the cache
+TRANSPOSE_CELLS = 1 << 17  # what a thread transposes at a time, within the cache
 
 
 class Reader:

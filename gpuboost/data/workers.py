@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CELLS_PER_THREAD = 1 << 16  # less work than this is not worth handing to another thread
+COPY_CELLS = 1 << 19  # what a thread copies at a time: enough that threads rarely meet at the interpreter
 
 
 class Workers:

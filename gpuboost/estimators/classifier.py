@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
-from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of
+from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of, placed
 from gpuboost.estimators.targets import given_targets, numeric_targets, target_columns, warn_of_column
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
@@ -27,15 +27,19 @@ class Classification(ClassifierMixin, Estimator):
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None
     ) -> tuple[Loss, Encoder, np.ndarray]:
+        labels = placed(_labels(dataset), backend)
         if classes is None:
-            classes = find_classes(_labels(dataset), backend)
+            classes = find_classes(labels, backend)
+        own_numbers = class_numbers(labels, classes, backend.xp, dataset.source_row)
 
         def numbers_of(each: Dataset) -> Array:
-            return class_numbers(_labels(each), classes, backend.xp, each.source_row)
+            if each is dataset:
+                return own_numbers
+            return class_numbers(placed(_labels(each), backend), classes, backend.xp, each.source_row)
 
         factors = None
         if params.get("class_weight") is not None:
-            factors = class_weights(params["class_weight"], classes, numbers_of(dataset), dataset)
+            factors = class_weights(params["class_weight"], classes, own_numbers, dataset)
 
         def encode(each: Dataset) -> Labelled:
             numbers, weights = numbers_of(each), each.sample_weight

@@ -14,10 +14,18 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 MOST_CLASSES = 65535
+FEW_LABELS = 1 << 17  # the host numbers so few in the time that a GPU takes to start
 
 
 def _library(array: Array, xp: Any) -> Any:
     return np if isinstance(array, np.ndarray) else xp
+
+
+def placed(labels: Array, backend: Backend) -> Array:
+    """Many numeric labels go to the backend, where they are sorted and numbered faster."""
+    kind = labels.dtype
+    movable = kind.kind in "biuf" and kind.itemsize <= 8 and kind.isnative
+    return backend.to_device(labels) if movable and len(labels) > FEW_LABELS else labels
 
 
 def _distinct(labels: Array, xp: Any) -> np.ndarray:

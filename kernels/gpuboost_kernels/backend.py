@@ -17,7 +17,7 @@ from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import TREE, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries, SparseRows, tree_adder, zero_bin_completer
-from gpuboost_kernels.portable.waves import built_slots
+from gpuboost_kernels.portable.waves import built_slots, place_children
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
 
 Program = Callable[[int], None]  # runs its steps that many times
@@ -165,6 +165,10 @@ class Backend(ABC):
     def partition(self, growth: Growth, bins: Bins, trees: int) -> Steps:
         """Sends the rows of each node of the wave to the two ends of its range in the other buffer."""
 
+    def place_children(self, growth: Growth, trees: int, nodes: int) -> Launch:
+        """Readies at most `nodes` fresh nodes of each tree for `find_splits`."""
+        return self.team(place_children, trees, growth, self.peers.size > 1)
+
     def splitter(self, search: Search, growth: Growth, bins: Bins) -> Stage:
         """Returns `find_splits(statistics, nodes)`, which owns any scratch memory that it needs.
 
@@ -182,9 +186,12 @@ class Backend(ABC):
     def _add_histograms(self, growth: Growth, trees: int) -> None:
         records = self.to_host(growth.trees.storage[:trees]).view(TREE)[:, 0]
         built = [
-            growth.histograms[at, slots].reshape(-1)
+            growth.histograms[at, first:last].reshape(-1)
             for at, tree in enumerate(records)
-            for slots in built_slots(tree, growth.settings)
+            for first, last in built_slots(
+                int(tree["fresh"]), int(tree["size"]), growth.settings.stored_slots
+            )
+            if first < last
         ]
         if built:
             self.peers.add(built)

@@ -102,6 +102,11 @@ class CudaBackend(Backend):
         grid = self.grid(rows + growth.wave.shape[1] * self.tile_rows, trees, THREADS * partition.LANE_ROWS)
         return Launch(partition.partition_kernel(code), grid, (growth, table), THREADS)
 
+    def place_children(self, growth: Growth, trees: int, nodes: int) -> Launch:
+        clearing, _ = self.grid(-(-nodes // 2) * growth.histograms.shape[2], 2 * trees, 4 * TEAM_THREADS)
+        args = growth, self.peers.size > 1
+        return Launch(histogram.place_and_clear, (1 + clearing, trees), args, TEAM_THREADS)
+
     def _dense_builder(self, search: Search, growth: Growth, bins: Bins) -> Stage:
         words, features = bins.rows.view(np.uint64), len(growth.features.storage)
         groups, multiprocessors = -(-features // histogram.GROUP), self.device.multiprocessors
@@ -109,16 +114,13 @@ class CudaBackend(Backend):
         def build(statistics: Array, nodes: int) -> Steps:
             layers = len(statistics) * search.planes // 2
             shares = max(1, 2 * multiprocessors // (groups * layers))  # two blocks fit on each
-            return [
-                self._clear_histograms(growth, len(statistics), nodes),
-                Launch(
-                    histogram.histogram_kernel(search),
-                    (groups, shares, layers),
-                    (growth, words, statistics.view(np.uint64)),
-                    histogram.THREADS,
-                    histogram.SHARED_BYTES,
-                ),
-            ]
+            return Launch(
+                histogram.histogram_kernel(search),
+                (groups, shares, layers),
+                (growth, words, statistics.view(np.uint64)),
+                histogram.THREADS,
+                histogram.SHARED_BYTES,
+            )
 
         return build
 
@@ -126,19 +128,9 @@ class CudaBackend(Backend):
         def build(statistics: Array, nodes: int) -> Steps:
             trees, rows, planes = statistics.shape
             grid = self.grid(rows, trees * planes // 2, THREADS // 32)
-            return [
-                self._clear_histograms(growth, trees, nodes),
-                Launch(sparse_histogram_kernel(search), grid, (growth, entries, statistics), THREADS),
-            ]
+            return Launch(sparse_histogram_kernel(search), grid, (growth, entries, statistics), THREADS)
 
         return build
-
-    def _clear_histograms(self, growth: Growth, trees: int, nodes: int) -> Launch:
-        size = growth.histograms.shape[2]  # a wave may be far narrower than `nodes`, so large ones get more
-        stripes = max(
-            self.grid(size, -(-nodes // 2) * trees, 4 * THREADS)[0], blocks_for(size, 64 * THREADS, 32)
-        )
-        return Launch(histogram.clear_histograms, (stripes, nodes, trees), (growth,), THREADS)
 
     def _scanner(self, search: Search, growth: Growth) -> Stage:
         kernel, blocks = scan.scan_kernel(search), growth.candidates.storage.shape[2]

@@ -16,7 +16,8 @@ from numba import cuda
 from gpuboost_kernels.portable.fixed_point import floored, plane_scale
 from gpuboost_kernels.portable.layout import CODES, IN_ORDER, Growth, Search
 from gpuboost_kernels.portable.maths import U32, U, nearest
-from gpuboost_kernels.portable.team import owner
+from gpuboost_kernels.portable.team import Team, owner
+from gpuboost_kernels.portable.waves import built_slots, place_children
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 GROUP = 32  # features
@@ -31,17 +32,18 @@ IN_FLIGHT = 2  # rows that a lane loads before its first atomic
 SMALLEST_SHARE = 1024  # rows
 
 
-def clear_histograms(growth: Growth) -> None:
-    at = cuda.blockIdx.z
-    tree, index = growth.trees[at], np.int64(cuda.blockIdx.y)
-    while index < tree.size - tree.fresh:
-        node = growth.nodes[at, tree.fresh + index]
-        if node.built:
-            target, cell = growth.histograms[at, node.slot], cuda.grid(1)
-            while cell < len(target):
-                target[U(cell)] = 0
-                cell += cuda.gridsize(1)
-        index += cuda.gridDim.y
+def place_and_clear(growth: Growth, by_weight: bool) -> None:
+    """A tree's first block places its children, while the others zero the slots that those may get."""
+    at, block, thread = np.int64(cuda.blockIdx.y), np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x)
+    if block == 0:
+        place_children(Team(at, thread, np.int64(cuda.blockDim.x)), growth, by_weight)
+        return
+    tree, cells = growth.trees[at], growth.histograms[at, 0]  # it runs on through the later slots
+    for first, last in built_slots(tree.fresh, tree.size, growth.settings.stored_slots):
+        cell = first * len(cells) + (block - 1) * cuda.blockDim.x + thread
+        while cell < last * len(cells):
+            cells[U(cell)] = 0
+            cell += (cuda.gridDim.x - 1) * cuda.blockDim.x
 
 
 def _cell(word: Scalar, step: int, quarter: Scalar, turn: Scalar) -> Scalar:

@@ -29,6 +29,7 @@ from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 WARPS = 8
 LOADS = 8  # that a lane has in flight while it subtracts
+LANE_CELLS = 8  # that a lane holds while it scans
 WARP_CODES = (WARPS, CODES)
 
 
@@ -77,6 +78,8 @@ def _rank_categories(cells: Array, width: Scalar, planes: int, terms: Terms, ran
 def scan_kernel(search: Search) -> Function:
     planes, sets, split_score = search.planes, search.sets, split_scorer(search)
     gradients, symmetric, column = search.gradients, search.symmetric, (planes, 1)
+    longest_run = max(LANE_CELLS // planes, 1)
+    run_shape = longest_run, planes
 
     def cells_of(feature: Record) -> slice:
         return slice(feature.offset * planes, (feature.offset + feature.width) * planes)
@@ -95,10 +98,11 @@ def scan_kernel(search: Search) -> Function:
     def scan_feature(
         cells: Array, growth: Growth, at: Scalar, place: int, number: int, sums: Array, terms: Terms
     ) -> tuple[Scalar, Scalar]:
-        """This lane's best score and rule. The warp moves along the codes 32 at a time."""
+        """This lane's best score and rule. Each lane takes a run of codes, and then the warp moves on."""
         tree, feature = growth.trees[at], growth.features[number]
         below, carried = cuda.local.array(column, np.int64), cuda.local.array(planes, np.int64)
         missing, nothing = cuda.local.array(planes, np.int64), cuda.local.array(planes, np.int64)
+        own, codes = cuda.local.array(run_shape, np.int64), cuda.local.array(longest_run, np.int32)
         is_set, width, direction = sets and feature.is_set != 0, np.int64(feature.width), feature.direction
         if sets:
             ranked = cuda.shared.array(WARP_CODES, np.uint8)[cuda.threadIdx.x >> 5]
@@ -114,20 +118,29 @@ def scan_kernel(search: Search) -> Function:
                 gain_unit(tree),
                 growth.gains[at, place],
             )
-        for start in range(0, width, WARP):
-            code = start + _lane()
-            inside = (code > MISSING) & (code < width)
-            if sets:
-                code = np.int64(ranked[code]) if is_set and inside else code
-            occupied = inside and cells[U32(code * planes)] != 0
-            offered = code == only if only else occupied or (symmetric and inside)
-            if not cuda.any_sync(WHOLE_WARP, occupied or offered):
-                continue
+        run, start = min((width + WARP - 1) >> 5, longest_run), 0
+        while start < width:
+            first, start = start + run * _lane(), start + run * WARP
+            for step in range(longest_run):
+                code = first + step if step < run and first + step < width else MISSING
+                if sets:
+                    code = np.int64(ranked[code]) if is_set and code != MISSING else code
+                codes[step] = code
+                for plane in range(planes):
+                    own[step, plane] = cells[U32(code * planes + plane)] if code != MISSING else 0
             for plane in range(planes):
-                own = cells[U32(code * planes + plane)] if inside else 0
-                below[plane, 0] = carried[plane] + warp_running_sum(own)
-                carried[plane] = cuda.shfl_sync(WHOLE_WARP, below[plane, 0], WARP - 1)
-            if offered:
+                total = 0
+                for step in range(longest_run):
+                    total += own[step, plane]
+                running = carried[plane] + warp_running_sum(total)
+                below[plane, 0] = running - total
+                carried[plane] = cuda.shfl_sync(WHOLE_WARP, running, WARP - 1)
+            for step in range(longest_run):
+                code = np.int64(codes[step])
+                for plane in range(planes):
+                    below[plane, 0] += own[step, plane]
+                if not (code == only if only else own[step, 0] != 0 or (symmetric and code != MISSING)):
+                    continue
                 right = split_score(below, 0, nothing, sums, terms, direction)
                 left = split_score(below, 0, missing, sums, terms, direction) if missing[0] else right
                 if symmetric:

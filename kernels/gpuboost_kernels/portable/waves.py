@@ -98,12 +98,10 @@ def place_children(team: Team, growth: Growth, by_weight: bool) -> None:
     prefix_sum(team, offsets, 2 * size)
 
 
-def built_slots(tree: Record, settings: Settings) -> list[slice]:
-    """On the host: the slots that `place_children` may have given to the built ones of the fresh nodes."""
-    first, last, stored = int(tree["fresh"]) >> 1, int(tree["size"]) >> 1, settings.stored_slots
-    kept = slice(first, min(last, stored))
-    passing = slice(stored + 2 * max(stored - first, 0), stored + 2 * (last - first))
-    return [slots for slots in (kept, passing) if slots.start < slots.stop]
+def built_slots(fresh: int, size: int, stored: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Two ranges, perhaps empty, of the slots that `place_children` may give to built nodes."""
+    first, last = fresh >> 1, size >> 1
+    return (first, min(last, stored)), (stored + 2 * max(stored - first, 0), stored + 2 * (last - first))
 
 
 @cache
