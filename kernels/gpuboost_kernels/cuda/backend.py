@@ -10,6 +10,7 @@ from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, sca
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
 from gpuboost_kernels.cuda.lifting import MAX_GRID_HEIGHT
 from gpuboost_kernels.cuda.sparse_histogram import sparse_histogram_kernel
+from gpuboost_kernels.cuda.team import TEAM_THREADS
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
@@ -17,7 +18,6 @@ from gpuboost_kernels.portable.sparse import Entries, code_reader
 from gpuboost_kernels.steps import Array, Function, Launch, Steps
 
 THREADS = 256
-TEAM_THREADS = 512
 BLOCKS_PER_MULTIPROCESSOR = 8
 HISTOGRAM_BYTES = 2 << 30
 SCATTER_CELLS = 1 << 16  # enough addresses for global atomics not to queue

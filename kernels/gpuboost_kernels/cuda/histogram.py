@@ -13,10 +13,11 @@ from functools import cache
 import numpy as np
 from numba import cuda
 
+from gpuboost_kernels.cuda.team import block_team
 from gpuboost_kernels.portable.fixed_point import floored, plane_scale
 from gpuboost_kernels.portable.layout import CODES, IN_ORDER, Growth, Search
 from gpuboost_kernels.portable.maths import U32, U, nearest
-from gpuboost_kernels.portable.team import Team, owner
+from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.portable.waves import built_slots, place_children
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -36,7 +37,7 @@ def place_and_clear(growth: Growth, by_weight: bool) -> None:
     """A tree's first block places its children, while the others zero the slots that those may get."""
     at, block, thread = np.int64(cuda.blockIdx.y), np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x)
     if block == 0:
-        place_children(Team(at, thread, np.int64(cuda.blockDim.x)), growth, by_weight)
+        place_children(block_team(at), growth, by_weight)
         return
     tree, cells = growth.trees[at], growth.histograms[at, 0]  # it runs on through the later slots
     for first, last in built_slots(tree.fresh, tree.size, growth.settings.stored_slots):

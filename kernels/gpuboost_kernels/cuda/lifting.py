@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from gpuboost_kernels.cuda.team import WHOLE_WARP, warp_sum
+from gpuboost_kernels.cuda.team import WHOLE_WARP, block_team, warp_sum
 from gpuboost_kernels.portable.exact_sum import LIMBS, limb_and_digits
 from gpuboost_kernels.portable.fixed_point import EXPONENTS
-from gpuboost_kernels.portable.team import Team
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 MAX_GRID_HEIGHT = 65535
@@ -120,6 +119,6 @@ def scatter_kernel(item: Function) -> Function:
 @cache
 def team_kernel(work: Function) -> Function:
     def run_team(args: Any) -> None:
-        work(Team(np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x)), *args)
+        work(block_team(cuda.blockIdx.x), *args)
 
     return run_team

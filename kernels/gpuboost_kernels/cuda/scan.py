@@ -30,6 +30,7 @@ from gpuboost_kernels.steps import Array, Function, Record, Scalar
 WARPS = 8
 LOADS = 8  # that a lane has in flight while it subtracts
 LANE_CELLS = 8  # that a lane holds while it scans
+REGISTERS = 64
 WARP_CODES = (WARPS, CODES)
 
 
@@ -215,5 +216,5 @@ def scan_kernel(search: Search) -> Function:
                 report(histogram[cells_of(features[feature_of(top_rule)])], sums, terms, top_rule, candidate)
             cuda.syncthreads()
 
-    scan.registers = 64 if planes == 2 else 128  # type: ignore[attr-defined]
+    scan.registers = REGISTERS if planes == 2 else 128  # type: ignore[attr-defined]
     return scan

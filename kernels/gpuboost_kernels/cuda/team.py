@@ -11,6 +11,12 @@ from gpuboost_kernels.steps import Array, Function, Scalar
 
 WARP = 32
 WHOLE_WARP = 0xFFFFFFFF
+TEAM_THREADS = 512
+
+
+def block_team(number: Scalar) -> Team:
+    """The compiler knows its size, so a lane's share of a range costs no division."""
+    return Team(np.int64(number), np.int64(cuda.threadIdx.x), TEAM_THREADS)
 
 
 def warp_sum(value: Scalar) -> Scalar:
