@@ -22,6 +22,7 @@ class Settings:
     sampled_share: float = 1.0  # of the rows, and of the columns, that each tree sees
     watches_auc: bool = False  # of the held-out rows, after every round
     only_sets: bool = False  # gpuboost splits categories as XGBoost and LightGBM do, with no statistics
+    vector_leaves: bool = False  # one tree a round for all the classes
 
     @property
     def on_gpu(self) -> bool:
@@ -35,11 +36,16 @@ class Settings:
     def max_leaves(self) -> int | None:
         return self.leaves if self.policy == "leafwise" else None
 
+    @property
+    def multi_strategy(self) -> str:
+        return "multi_output_tree" if self.vector_leaves else "one_output_per_tree"
+
     def __str__(self) -> str:
         size = f"{self.leaves} leaves" if self.max_leaves else f"depth {self.depth}"
         sampling = (
             f"{self.sampled_share:.0%} of rows and columns" if self.sampled_share < 1 else "no sampling"
         )
+        size += ", vector leaves" * self.vector_leaves
         return (
             f"{self.rounds} rounds, {self.policy}, {size}, learning rate {self.learning_rate}, "
             f"{self.bins} bins, L2 {self.l2:g}, minimum child weight {self.min_child_weight:g}, "

@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=["binary"], help="kinds of label")
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=["depthwise"], help="tree growth")
     parser.add_argument("--leaves", type=options.count, default=Settings.leaves, help="of a leaf-wise tree")
+    parser.add_argument("--vector-leaves", action="store_true", help="one tree a round for all classes")
     parser.add_argument("--repeats", type=options.count, default=1, help="timed fits per library")
     options.add_library_options(parser)
     options.add_machine_options(parser)
@@ -62,6 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
                 settings = Settings(
                     device, arguments.threads, shape.rounds, shape.depth, policy, arguments.leaves
                 )
+                settings = replace(settings, vector_leaves=arguments.vector_leaves)
                 if policy == "symmetric":  # CatBoost, whose method it is, has no such limit
                     settings = replace(settings, min_child_weight=0.0)
                 print(f"## {shape}, {task}, {policy}, {device}\n\n{settings}.\n", flush=True)

@@ -20,6 +20,7 @@ class Library(ABC):
     devices: tuple[str, ...] = ("cuda", "cpu")
     policies: tuple[str, ...] = POLICIES
     takes_cupy = False
+    has_vector_leaves = False
 
     @abstractmethod
     def bin(self, table: Table, settings: Settings) -> Any:
@@ -52,6 +53,8 @@ class Library(ABC):
         return getattr(self.module, "__version__", None) or importlib.metadata.version(self.package)
 
     def supports(self, settings: Settings) -> bool:
+        if settings.vector_leaves and not self.has_vector_leaves:
+            return False
         return settings.device in self.devices and settings.policy in self.policies
 
     def training_features(self, table: Table, settings: Settings) -> Any:

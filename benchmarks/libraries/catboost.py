@@ -10,6 +10,7 @@ DEEPEST = 16
 
 class CatBoost(Library):
     name = package = "catboost"
+    has_vector_leaves = True
 
     def bin(self, table, settings):
         pool = self.module.Pool(

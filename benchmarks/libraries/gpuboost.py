@@ -5,6 +5,7 @@ from benchmarks.libraries.base import Library
 
 class GPUBoost(Library):
     name = package = "gpuboost"
+    has_vector_leaves = True
 
     def bin(self, table, settings):
         return self.module.Dataset(table.features, table.labels, **self.binning(settings))
@@ -31,6 +32,7 @@ class GPUBoost(Library):
             "subsample": settings.sampled_share,
             "colsample_bytree": settings.sampled_share,
             "colsample_bynode": 1,
+            "multi_strategy": settings.multi_strategy,
             "category_encoding": "sets" if settings.only_sets else "auto",
             "device": settings.device,
             "n_jobs": settings.threads,

@@ -13,7 +13,7 @@ GROW_POLICIES = {"depthwise": "depthwise", "leafwise": "lossguide"}
 class XGBoost(Library):
     name = package = "xgboost"
     policies = tuple(GROW_POLICIES)
-    takes_cupy = True
+    takes_cupy = has_vector_leaves = True
 
     def bin(self, table, settings):
         if settings.on_gpu and not self.module.build_info()["USE_CUDA"]:
@@ -48,6 +48,7 @@ class XGBoost(Library):
             "objective": OBJECTIVES[table.task],
             "num_class": table.outputs if table.task == "multiclass" else 0,
             "tree_method": "hist",
+            "multi_strategy": settings.multi_strategy,
             "learning_rate": settings.learning_rate,
             "grow_policy": GROW_POLICIES[settings.policy],
             "max_depth": settings.max_depth or 0,
