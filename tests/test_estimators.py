@@ -142,11 +142,15 @@ def test_device_arrays_give_the_same_model_and_stay_on_the_device(cuda):
         assert model.score(*map(xp.asarray, (X, y, np.abs(Y)))) == host.score(X, y, np.abs(Y))
 
 
-def test_device_memory_is_released_when_fit_returns_or_raises(cuda, request):
+def test_device_memory_is_released_when_fit_returns_or_raises(cuda, request, monkeypatch):
+    opened, open_gpu = [], devices.open_gpu
+    monkeypatch.setattr(devices, "open_gpu", lambda number: opened.append(open_gpu(number)) or opened[-1])
+
     def in_use():
+        """Other processes may share the GPU, so its free memory says nothing."""
         if "emulator" in request.node.name:
             return len(LIVE)
-        return -devices.open_gpu(0).free_bytes()
+        return sum(gpu._pool.total_bytes() for gpu in opened)
 
     def fit(**params):
         model = GPUBoostRegressor(n_estimators=2, max_leaves=4, **PLAIN | {"device": cuda} | params)
