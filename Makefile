@@ -2,8 +2,6 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-# Separate, because XGBoost's full wheel and the tests' CPU-only wheel install the same files.
-BENCHMARK_VENV ?= .venv-benchmarks
 
 # cuda13 from driver 580 on, cuda12 for an older driver, and empty with no GPU.
 CUDA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
@@ -31,8 +29,8 @@ lint: $(VENV)/$(INSTALLED)-test
 	$(VENV)/bin/mypy
 
 # For example: make benchmark ARGS="training --tables tall --policies leafwise"
-benchmark: $(BENCHMARK_VENV)/$(INSTALLED)-benchmarks
-	@$(BENCHMARK_VENV)/bin/python -m benchmarks $(or $(ARGS),training)
+benchmark: $(VENV)/$(INSTALLED)-benchmarks
+	@$(VENV)/bin/python -m benchmarks $(or $(ARGS),training)
 
 # The tests compile GPU kernels on every machine. With a GPU, the CUDA extra brings the compiler.
 $(VENV)/$(INSTALLED)-test: MORE_GROUPS = --group lint $(if $(CUDA),,--group cuda-compiler)
@@ -40,12 +38,7 @@ $(VENV)/$(INSTALLED)-test: MORE_GROUPS = --group lint $(if $(CUDA),,--group cuda
 $(VENV)/$(INSTALLED)-%: pyproject.toml $(VENV)/created
 	$(INSTALL)
 
-$(BENCHMARK_VENV)/$(INSTALLED)-%: pyproject.toml $(BENCHMARK_VENV)/created
-	$(INSTALL)
-
-# pip reads dependency groups from version 25.1 on.
-$(VENV)/created $(BENCHMARK_VENV)/created:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON")'
+$(VENV)/created:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Python 3.14 or later is needed: set PYTHON")'
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
 	@touch $@

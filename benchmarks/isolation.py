@@ -6,9 +6,6 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 # A forked process would inherit the parent's threads and CUDA state.
 PROCESSES = multiprocessing.get_context("spawn")
@@ -27,7 +24,7 @@ class Failure:
         return f"{self.verdict}: {self.reason}"
 
 
-def run_isolated(
+def run_isolated[Result](
     function: Callable[..., Result], *arguments: object, timeout: float | None = None
 ) -> Result | Failure:
     """Return `function(*arguments)`, or a `Failure` if it raises, crashes or outlasts `timeout` seconds."""
@@ -49,7 +46,7 @@ def run_isolated(
         process.join()
 
 
-def attempt(function: Callable[..., Result], *arguments: object) -> Result | Failure:
+def attempt[Result](function: Callable[..., Result], *arguments: object) -> Result | Failure:
     """Return `function(*arguments)`, or a `Failure` if it raises."""
     try:
         return function(*arguments)

@@ -2,14 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from benchmarks import gpu
 
-Result = TypeVar("Result")
 
-
-def timed(job: Callable[[], Result], on_gpu: bool) -> tuple[Result, float]:
+def timed[Result](job: Callable[[], Result], on_gpu: bool) -> tuple[Result, float]:
     """Return the job's result and its seconds."""
     start = time.perf_counter()
     result = job()

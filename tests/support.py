@@ -2,8 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
-from packaging.version import Version
 from sklearn.base import clone
 
 # Nothing left to the defaults, which follow the data.
@@ -17,12 +15,6 @@ PLAIN = {
     "category_encoding": "sets",
     "device": "cpu",
 }
-
-
-def needs_xgboost_3_5(needed=True):
-    """Python 3.11 gets an older one: another softmax Hessian, unsorted quantiles, only ASCII levels."""
-    if needed and Version(pytest.importorskip("xgboost").__version__) < Version("3.5"):
-        pytest.skip("this needs XGBoost 3.5")
 
 
 def numeric_table(rows=2000, columns=6, seed=0, missing=0.1):

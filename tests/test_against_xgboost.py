@@ -5,7 +5,7 @@ import pytest
 import xgboost
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from support import PLAIN, classes_of, needs_xgboost_3_5, numeric_table
+from support import PLAIN, classes_of, numeric_table
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -21,7 +21,6 @@ from support import PLAIN, classes_of, needs_xgboost_3_5, numeric_table
     ids=str,
 )
 def test_first_trees(classes, params):
-    needs_xgboost_3_5(classes > 2)
     x, signal = numeric_table(3000)
     x, y = np.rint(8 * x[:, :5]), classes_of(signal, classes) if classes else 30 * signal + 7
     weights = np.random.default_rng(0).uniform(0.5, 1.5, len(y))

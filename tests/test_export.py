@@ -13,7 +13,7 @@ from gpuboost import AdaBoostClassifier, AdaBoostRegressor, GPUBoostClassifier, 
 from gpuboost.export.splits import ExportError, used_features
 from gpuboost_kernels.portable.routing import pack_rule
 from problems import problems
-from support import PLAIN, classes_of, mixed_table, needs_xgboost_3_5, numeric_table
+from support import PLAIN, classes_of, mixed_table, numeric_table
 
 SMALL = PLAIN | {"n_estimators": 6, "max_depth": 4, "n_jobs": 1}
 FLOAT32 = np.finfo(np.float32)
@@ -147,7 +147,6 @@ def test_every_objective_is_reproduced(runtime, problem):
 
 
 def test_quantiles_that_cross_are_sorted(runtime):
-    needs_xgboost_3_5(isinstance(runtime, XGBoost))
     x, y = numeric_table(60)
     model = GPUBoostRegressor(objective="quantile", quantile=[0.45, 0.5, 0.55], **SMALL).fit(x, y)
     assert (np.diff(model.predict_raw(x)) < -0.01).any()
@@ -282,7 +281,6 @@ def test_categories_match_by_value(runtime, params):
     ids=str,
 )
 def test_kinds_of_level(runtime, levels):
-    needs_xgboost_3_5(isinstance(runtime, XGBoost) and "é" in levels)
     column = pd.Categorical(np.resize(np.array(levels, object), 120).tolist())
     frame = pd.DataFrame({"kind": column})
     model = GPUBoostRegressor(**SMALL).fit(frame, column.codes * 1.0)

@@ -9,7 +9,7 @@ from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.estimators.parameters import is_auto
 from gpuboost.translation import LIBRARIES, from_lightgbm, translate_params
 from problems import ESTIMATORS, problems
-from support import classes_of, needs_xgboost_3_5, numeric_table
+from support import classes_of, numeric_table
 
 PEERS = {
     "xgboost": ("XGB", {"n_jobs": 1, "verbosity": 0}),
@@ -62,7 +62,6 @@ def both_fitted(source, task, params, x=X):
     ids=str,
 )
 def test_held_out_loss_is_the_peers(source, task, params, tolerance):
-    needs_xgboost_3_5("scale_pos_weight" in params)  # here 3.2's loss is 10% above 3.5's
     y, measure = TASKS[task]
     theirs, ours = (measure(y[TRAINING:], each) for each in both_fitted(source, task, params))
     assert ours == pytest.approx(theirs, rel=tolerance)
@@ -81,7 +80,6 @@ def test_held_out_loss_is_the_peers(source, task, params, tolerance):
 )
 def test_penalties_are_on_the_peers_scale(source, task, params):
     """With few distinct values both libraries have the same bins, so they grow the same trees."""
-    needs_xgboost_3_5(source == "xgboost" and task == "classes")
     shared = {"n_estimators": 3, "max_depth": 3, "reg_lambda": 40, "reg_alpha": 4, "min_child_weight": 30}
     shared |= {"min_child_samples": 1} if source == "lightgbm" else {}
     theirs, ours = both_fitted(source, task, shared | params, np.clip(np.rint(X[:, :5]), -2, 2))

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from inspect import signature
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, Future, LocalCluster, Lock, default_client
 
@@ -23,15 +23,13 @@ from gpuboost.estimators.base import Estimator
 from gpuboost.estimators.inputs import eval_items
 from gpuboost.estimators.parameters import check_values
 
-Fitted = TypeVar("Fitted", bound=Estimator)
-
 CLIENTS_OWN = "device", "n_jobs", "callbacks"  # parameters that differ on a worker
 GRACE_SECONDS = 5  # after a worker loses contact, for the cause to show
 LOOPBACK = "127.0.0.1:0"
 ADVICE = "To resume from a Checkpoint, load it and fit again with warm_start=True"
 
 
-def fit(
+def fit[Fitted: Estimator](
     estimator: Fitted, X: Any, y: Any, client: Client | None = None, *, eval_set: Any = None, **columns: Any
 ) -> Fitted:
     """Fits the estimator on a Dask array or DataFrame, whose rows stay on their workers, and returns it.

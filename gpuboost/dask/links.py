@@ -14,7 +14,7 @@ from distributed.protocol import to_serialize
 
 from gpuboost.dask.packing import add_packed, most_words, packed
 from gpuboost.data.arrays import on_host
-from gpuboost_kernels.peers import Peers, Value
+from gpuboost_kernels.peers import Peers
 from gpuboost_kernels.steps import Array
 
 OPERATION = "gpuboost_link"
@@ -75,7 +75,7 @@ class Links(Peers):
         if self._task.state not in ("executing", "long-running") or self._worker.status.name == "closed":
             raise WorkerLostError("the fit was cancelled")
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         received = self._exchange([pickle.dumps(value, pickle.HIGHEST_PROTOCOL)] * self.size)
         return [value if rank == self.rank else pickle.loads(each) for rank, each in enumerate(received)]
 

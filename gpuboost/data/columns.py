@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from gpuboost.data.values import COMPLEX_DATA, Level, plain, seconds
 from gpuboost_kernels.steps import Array
 
-Rows: TypeAlias = slice | np.ndarray  # a range, or increasing row numbers
+type Rows = slice | np.ndarray  # a range, or increasing row numbers
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

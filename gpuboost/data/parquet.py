@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from gpuboost.data.shards import Shard
 from gpuboost.data.streams import Stream
 from gpuboost.data.tables import Table, blaming
 
-Names: TypeAlias = str | Sequence[str] | None
+type Names = str | Sequence[str] | None
 
 BAR_FORMAT = "{l_bar}{bar}| [{elapsed}<{remaining}]"
 

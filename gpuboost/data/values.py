@@ -4,11 +4,11 @@ import datetime
 import numbers
 import sys
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Level: TypeAlias = str | int | float
+type Level = str | int | float
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}

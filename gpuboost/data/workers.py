@@ -3,12 +3,9 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 from gpuboost.devices import thread_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CELLS_PER_THREAD = 1 << 16  # less work than this is not worth handing to another thread
 COPY_CELLS = 1 << 19  # what a thread copies at a time: enough that threads rarely meet at the interpreter
@@ -33,7 +30,9 @@ class Workers:
     def _threads(self) -> int:
         return thread_count(self._n_jobs)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item], cells: int
+    ) -> list[Result]:
         """Calls the function on each item. Together, the calls touch about that many cells."""
         shares = min(len(items), cells // CELLS_PER_THREAD)
         if shares <= 1 or self._threads == 1:

@@ -1,9 +1,9 @@
 """What the plots share: their axes, and text that Matplotlib must not interpret."""
 
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
-Axes: TypeAlias = Any  # Matplotlib's, which is imported only to make a figure
+type Axes = Any  # Matplotlib's, which is imported only to make a figure
 
 LITERAL = {"parse_math": False, "usetex": False}  # a `$` in a user's name is a dollar sign
 

@@ -1,11 +1,9 @@
 """The processes that share the rows of one fit."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from gpuboost_kernels.steps import Array
-
-Value = TypeVar("Value")
 
 
 class Peers:
@@ -13,7 +11,7 @@ class Peers:
 
     rank, size = 0, 1
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every member's value, by rank. They are host objects, and must not be changed afterwards."""
         return [value]
 

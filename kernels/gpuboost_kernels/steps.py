@@ -1,12 +1,12 @@
 """What a backend runs. A program is a nested list of these steps, built once and replayed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-Array: TypeAlias = Any  # on the backend's device: NumPy's, CuPy's or, inside a kernel, Numba's
-Record: TypeAlias = Any  # one element of a structured array, inside a kernel
-Scalar: TypeAlias = Any  # a number whose machine type Numba infers
-Function: TypeAlias = Callable[..., Any]
+type Array = Any  # on the backend's device: NumPy's, CuPy's or, inside a kernel, Numba's
+type Record = Any  # one element of a structured array, inside a kernel
+type Scalar = Any  # a number whose machine type Numba infers
+type Function = Callable[..., Any]
 
 
 class Launch(NamedTuple):
@@ -32,8 +32,8 @@ class OnHost(NamedTuple):
     action: Callable[[], object]
 
 
-Step: TypeAlias = Launch | Repeat | OnHost
-Steps: TypeAlias = Step | Sequence["Steps"]
+type Step = Launch | Repeat | OnHost
+type Steps = Step | Sequence[Steps]
 
 
 def in_order(steps: Any) -> Iterator[Step]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gpuboost_kernels.peers import Peers, Value
+from gpuboost_kernels.peers import Peers
 from gpuboost_kernels.steps import Array
 
 
@@ -17,7 +17,7 @@ class NcclPeers(Peers):
         group = hosts.gather(None if self.rank else self._nccl.get_unique_id())[0]
         self._communicator = self._nccl.NcclCommunicator(self.size, group, self.rank)
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         return self._hosts.gather(value)
 
     def add(self, arrays: Sequence[Array]) -> None:

@@ -23,7 +23,7 @@ from gpuboost_kernels.portable.criterion import (
 )
 from gpuboost_kernels.portable.eligibility import drawn_threshold, is_eligible, place_in_tree
 from gpuboost_kernels.portable.layout import CODES, MISSING, ROOT, SET_WORDS, Growth, Search
-from gpuboost_kernels.portable.maths import U32, larger
+from gpuboost_kernels.portable.maths import U32, larger, smaller
 from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, feature_of, pack_rule
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
@@ -119,7 +119,7 @@ def scan_kernel(search: Search) -> Function:
                 gain_unit(tree),
                 growth.gains[at, place],
             )
-        run, start = min((width + WARP - 1) >> 5, longest_run), 0
+        run, start = smaller((width + WARP - 1) >> 5, longest_run), 0
         while start < width:
             first, start = start + run * _lane(), start + run * WARP
             for step in range(longest_run):

@@ -109,7 +109,7 @@ def beats(score: Scalar, rule: Scalar, other_score: Scalar, other_rule: Scalar) 
     return (score > other_score) | ((score == other_score) & (rule < other_rule))
 
 
-def category_key(cells: Array, code: int, planes: int, terms: Terms) -> Scalar:
+def category_key(cells: Array, code: Scalar, planes: int, terms: Terms) -> Scalar:
     """Sorted by this, the best set of categories is a prefix. `cells` is one feature's histogram."""
     return cells[code * planes + 1] / (max(cells[code * planes], 1) + terms.l2)
 
