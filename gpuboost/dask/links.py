@@ -30,7 +30,7 @@ class WorkerLostError(RuntimeError):
     """A worker died, or could no longer be reached, during a fit."""
 
 
-def awaited(work: Coroutine[Any, Any, Value], loop: Any, check: Callable[[], None]) -> Value:
+def awaited[Value](work: Coroutine[Any, Any, Value], loop: Any, check: Callable[[], None]) -> Value:
     """Runs the work on Dask's event loop. Meanwhile `check` raises if waiting has become pointless."""
     future = asyncio.run_coroutine_threadsafe(work, loop.asyncio_loop)
     try:
@@ -145,7 +145,7 @@ class Links(Peers):
             for rank in range(self.size)
         ]
 
-    def _wait(self, work: Coroutine[Any, Any, Value]) -> Value:
+    def _wait[Value](self, work: Coroutine[Any, Any, Value]) -> Value:
         try:
             return awaited(work, self._worker.loop, self.check)
         except OSError as error:
