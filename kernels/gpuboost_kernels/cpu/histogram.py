@@ -18,7 +18,7 @@ from gpuboost_kernels.steps import Array, Function, Record, Scalar
 BLOCK_FEATURES = 64  # a cache line of each row, and histograms that stay in the L2 cache
 WORD = 8  # features, whose histograms stay in the L1 cache while a batch of rows passes
 BLOCK_WORDS = BLOCK_FEATURES // WORD
-BATCH_VALUES = 2048  # the statistics of a batch
+BATCH_VALUES = 2000  # the statistics of a batch; a power of two would put its words in one cache set
 LOOKAHEAD = 48  # rows: summing them takes longer than a fetch from memory
 SMALLEST_PIECE = 2048  # rows
 
@@ -74,7 +74,7 @@ def row_summer(search: Search) -> Function:
     batch = max(BATCH_VALUES // planes, 8)
     batch_values, batch_words = batch * planes, batch * BLOCK_WORDS
 
-    def add_word(target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int) -> None:
+    def add_word(target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int, width: int) -> None:
         """Also fetches that `word` of the next batch from the `source`."""
         own = scratch(planes, np.int64)
         for at in range(rows.size):
@@ -83,9 +83,9 @@ def row_summer(search: Search) -> Function:
             for plane in range(planes):
                 own[plane] = rows.values[U(at * planes + plane)]
             for k in range(WORD):
-                add_lanes(
-                    target, starts[U(turn * WORD + k)] * planes, (codes >> U(8 * k)) & U(255), own, planes
-                )
+                if k < width:
+                    code = (codes >> U(8 * k)) & U(255)
+                    add_lanes(target, starts[U(turn * WORD + k)] * planes, code, own, planes)
 
     def sum_rows(
         target: Array,
@@ -117,7 +117,7 @@ def row_summer(search: Search) -> Function:
             if node.depth == 0 or may_interact(growth, at, node, feature):
                 used += place_in_tree(settings, tree, feature, len(features)) >= 0
         uses_all, first_word = used == block.last - block.first, block.first // WORD
-        whole = used // WORD if uses_all else 0
+        whole = -(-used // WORD) if uses_all else 0
         fill(target, 0)
         for first in range(max(begin, 0), end if used else 0, batch):
             own = Batch(min(batch, end - first), *buffers)
@@ -137,15 +137,15 @@ def row_summer(search: Search) -> Function:
                         own.values[U(index * planes + plane)] = fixed[plane]
                     for turn in range(whole):
                         own.words[U(turn * batch + index)] = words[U(row), U(first_word + turn)]
-                rest = codes[U(row), U(block.first) :]
-                if uses_all:
-                    for k in range(whole * WORD, used):
-                        add_lanes(target, 0, starts[U(k)] + rest[U(k)], fixed, planes)
                 else:
+                    rest = codes[U(row), U(block.first) :]
                     for k in range(used):
                         add_lanes(target, 0, starts[k] + rest[columns[k]], fixed, planes)
             for turn in range(whole):
-                add_word(target, starts, own, turn, words, first_word + turn)
+                if turn < used // WORD:  # apart, so that the width is a constant
+                    add_word(target, starts, own, turn, words, first_word + turn, WORD)
+                else:
+                    add_word(target, starts, own, turn, words, first_word + turn, used % WORD)
 
     return sum_rows
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from gpuboost_kernels.cpu.intrinsics import count_below, scratch
+from gpuboost_kernels.cpu.intrinsics import count_below, scratch, trailing_zeros
 from gpuboost_kernels.portable.binning import GROUP
 from gpuboost_kernels.portable.criterion import (
     NO_SPLIT,
@@ -25,6 +25,7 @@ from gpuboost_kernels.portable.routing import MISSING_LEFT, pack_rule, threshold
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 ROW = CODES + 8  # the planes of the running sums do not share cache sets
+FULL_ROWS = 2  # for each bin, from which few bins are empty
 PADDED_KEYS = CODES + GROUP
 
 
@@ -32,6 +33,15 @@ PADDED_KEYS = CODES + GROUP
 def feature_scanner(search: Search) -> Function:
     planes, gradients, sets, symmetric = search.planes, search.gradients, search.sets, search.symmetric
     split_score, running_size = split_scorer(search), planes * ROW
+
+    def accumulate(cells: Array, codes: Array, count: int, below: Array) -> None:
+        running = scratch(planes, np.int64)
+        for plane in range(planes):
+            running[plane] = 0
+        for at in range(count):
+            for plane in range(planes):
+                running[plane] += cells[U(codes[at] * planes + plane)]
+                below[plane, at] = running[plane]
 
     def scan_feature(
         cells: Array, growth: Growth, tree_at: int, place: int, number: int, best: Record
@@ -41,24 +51,28 @@ def feature_scanner(search: Search) -> Function:
         node = growth.nodes[tree_at, tree.fresh + place]
         terms = terms_at(growth.settings, tree, node)
         below, scores = scratch(running_size, np.int64, planes), scratch(CODES, np.float64)
-        running, extra, sums = scratch(planes, np.int64), scratch(planes, np.int64), scratch(planes, np.int64)
-        ranked, codes = scratch(CODES, np.uint8), scratch(CODES, np.uint8)
-        is_set, bins = sets and feature.is_set != 0, np.int64(feature.width)
-        if sets and is_set:
-            bins = _rank_categories(cells, bins, planes, terms, ranked)
+        extra, sums = scratch(planes, np.int64), scratch(planes, np.int64)
+        codes, is_set = scratch(CODES, np.uint8), sets and feature.is_set != 0
         for plane in range(planes):
-            running[plane], extra[plane], sums[plane] = 0, 0, node.sums[plane]
-        used, only = U(0), 0
+            extra[plane], sums[plane] = 0, node.sums[plane]
+        only = 0
         if growth.settings.random_thresholds and not is_set:
             only = drawn_threshold(cells, planes, node, number)
-        for position in range(1, bins):
-            code = np.int64(ranked[position]) if is_set else position
+        count = only if only else np.int64(feature.width) - 1
+        # An empty bin repeats the score of the one before and loses the tie, so a few do no harm.
+        if only or symmetric or (node.count > FULL_ROWS * count and cells[planes] != 0 and not is_set):
+            for at in range(count):
+                codes[at] = at + 1
+        else:
+            count = _list_occupied(cells, np.int64(feature.width), planes, codes)
+        if sets and is_set:
+            _rank_categories(cells, count, planes, terms, codes)
+        accumulate(cells, codes, count, below)
+        if only:
+            count, codes[0] = 1, only
             for plane in range(planes):
-                running[plane] += cells[U(code * planes + plane)]
-                below[plane, used] = running[plane]
-            codes[used] = code
-            used += U(code == only if only else symmetric or cells[U(code * planes)] != 0)
-        count, direction, improved = np.int64(used), feature.direction, False
+                below[plane, 0] = below[plane, only - 1]
+        direction, improved = feature.direction, False
         if symmetric:
             own, unit, gains = (
                 node_score(sums, gradients, terms),
@@ -94,19 +108,33 @@ def feature_scanner(search: Search) -> Function:
         if improved:
             best.rule = settle_missing(best.rule, cells[0], best.left_sums[0], sums[0])
         if sets and improved and is_set:
-            _list_members(ranked[1:bins], best)
+            _list_members(codes[:count], best)
 
     return scan_feature
 
 
-def _rank_categories(cells: Array, width: Scalar, planes: int, terms: Terms, ranked: Array) -> Scalar:
-    """Sorts the codes that have rows into `ranked[1:]`, by counting, which vectorises. Returns the end."""
-    keys, codes, count = scratch(PADDED_KEYS, np.float64), scratch(CODES, np.uint8), 0
+def _list_occupied(cells: Array, width: Scalar, planes: int, codes: Array) -> Scalar:
+    """Lists the codes that have rows, but not the missing one. Returns how many.
+
+    They pass through bits, since a store whose address waits for a load can hold up every later load.
+    """
+    count = 0
+    for first in range(1, width, 64):
+        bits = U(0)
+        for bit in range(min(64, width - first)):
+            bits |= U(cells[U((first + bit) * planes)] != 0) << U(bit)
+        while bits:
+            codes[U(count)] = first + np.int64(trailing_zeros(bits))
+            bits, count = bits & (bits - U(1)), count + 1
+    return count
+
+
+def _rank_categories(cells: Array, count: Scalar, planes: int, terms: Terms, ranked: Array) -> None:
+    """Sorts the codes in `ranked` by counting, which vectorises."""
+    keys, codes = scratch(PADDED_KEYS, np.float64), scratch(CODES, np.uint8)
     ties = scratch(CODES, np.uint8)  # by the number of lesser keys
-    for code in range(1, width):
-        codes[U(count)], ties[U(count)] = code, 0
-        count += cells[U(code * planes)] != 0
     for at in range(count):
+        codes[at], ties[at] = ranked[at], 0
         keys[at] = category_key(cells, np.int64(codes[at]), planes, terms)
     for at in range(GROUP):
         keys[U(count + at)] = np.inf
@@ -114,9 +142,8 @@ def _rank_categories(cells: Array, width: Scalar, planes: int, terms: Terms, ran
         lesser = 0
         for first in range(0, count, GROUP):
             lesser += count_below(keys, first, keys[at])
-        ties[U(lesser)] += 1
         ranked[U(lesser + ties[U(lesser)])] = codes[at]
-    return count + 1
+        ties[U(lesser)] += 1
 
 
 def _list_members(ranked: Array, best: Record) -> None:

@@ -43,9 +43,14 @@ def gain_unit(tree: Record) -> Scalar:
     return value_unit(tree) / np.float64(tree.gradient_scale)
 
 
+def _widened(size: Scalar) -> Scalar:
+    """A sum that is not negative, as float64. Without AVX-512, only unsigned integers convert as vectors."""
+    return np.float64(np.uint64(size))
+
+
 def _excess(gradient: Scalar, terms: Terms) -> Scalar:
     """The magnitude that the L1 penalty leaves."""
-    return larger(abs(np.float64(gradient)) - terms.l1, 0.0)
+    return larger(_widened(abs(gradient)) - terms.l1, 0.0)
 
 
 def leaf_value(gradient: Scalar, hessian: Scalar, terms: Terms) -> Scalar:
@@ -80,7 +85,7 @@ def split_scorer(search: Search) -> Function:
         """Both children's scores, or NO_SPLIT. The left child's sums are `below[:, at] + extra`."""
         left_h = below[0, at] + extra[0]
         right_h = sums[0] - left_h
-        valid = (np.float64(left_h) >= terms.min_weight) & (np.float64(right_h) >= terms.min_weight)
+        valid = (_widened(left_h) >= terms.min_weight) & (_widened(right_h) >= terms.min_weight)
         if counted:
             count = below[gradients + 1, at] + extra[gradients + 1]
             valid &= (count >= terms.min_count) & (sums[gradients + 1] - count >= terms.min_count)
@@ -98,7 +103,7 @@ def split_scorer(search: Search) -> Function:
                 right += _excess(right_g, terms) * _excess(right_g, terms)
         if bounded:
             return left + right if valid else NO_SPLIT
-        left_weight, right_weight = left_h + terms.l2, right_h + terms.l2
+        left_weight, right_weight = _widened(left_h) + terms.l2, _widened(right_h) + terms.l2
         score = (left * right_weight + right * left_weight) / (left_weight * right_weight)  # one division
         return score if valid else NO_SPLIT
 
