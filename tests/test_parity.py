@@ -42,6 +42,18 @@ def test_level_counts(cuda, levels):
     fit_on_every_device(GPUBoostRegressor(n_estimators=1, max_depth=3, **PLAIN), x, y)
 
 
+@pytest.mark.parametrize("names", [[False, True], np.float32([-2, 0, 7]), [-1, 2**60, 2**60 + 1], ["a", "b"]])
+def test_labels_that_are_numbered_on_the_gpu(cuda, names, monkeypatch):
+    monkeypatch.setattr("gpuboost.estimators.labels.FEW_LABELS", 0)
+    x, signal = numeric_table(500)
+    y = np.array(names)[classes_of(signal, len(names))]
+    model = GPUBoostClassifier(n_estimators=1, max_depth=3, class_weight="balanced", **PLAIN)
+    model = fit_on_every_device(model, x, y, eval_set=[(x[:99], y[:99])])
+    assert model.classes_.tolist() == list(names)
+    with pytest.raises(ValueError, match="label 5 at row 0, which training did not have"):
+        model.set_params(device=cuda).fit(x, y, eval_set=[(x[:1], [5])])
+
+
 def test_unlimited_depth(cuda):
     x, y = numeric_table(300)
     model = GPUBoostRegressor(n_estimators=1, max_depth=None, **PLAIN | {"reg_lambda": 0, "learning_rate": 1})

@@ -74,7 +74,9 @@ def row_summer(search: Search) -> Function:
     batch = max(BATCH_VALUES // planes, 8)
     batch_values, batch_words = batch * planes, batch * BLOCK_WORDS
 
-    def add_word(target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int, width: int) -> None:
+    def add_word(
+        target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int, width: int
+    ) -> None:
         """Also fetches that `word` of the next batch from the `source`."""
         own = scratch(planes, np.int64)
         for at in range(rows.size):
@@ -99,8 +101,8 @@ def row_summer(search: Search) -> Function:
     ) -> None:
         """Makes `target` the block's histograms of the node's rows from `begin` to `end`.
 
-        A batch's whole words of codes are copied out and summed a word at a time. Any other features,
-        which with column sampling is all of them, are summed as each row is read.
+        A batch's codes are copied out and summed a word at a time. If only some features are used, they
+        are summed as each row is read.
         """
         settings, features, tree = growth.settings, growth.features, growth.trees[at]
         codes, words, statistics = source.codes, source.words, source.statistics[at]
@@ -117,7 +119,7 @@ def row_summer(search: Search) -> Function:
             if node.depth == 0 or may_interact(growth, at, node, feature):
                 used += place_in_tree(settings, tree, feature, len(features)) >= 0
         uses_all, first_word = used == block.last - block.first, block.first // WORD
-        whole = -(-used // WORD) if uses_all else 0
+        turns = -(-used // WORD) if uses_all else 0
         fill(target, 0)
         for first in range(max(begin, 0), end if used else 0, batch):
             own = Batch(min(batch, end - first), *buffers)
@@ -130,18 +132,18 @@ def row_summer(search: Search) -> Function:
                 prefetch(statistics, coming * planes)
                 for plane in range(planes):
                     fixed[plane] = to_fixed(statistics[U(row), plane], scales[plane], plane)
-                if whole:
+                if turns:
                     later = min(place + batch, end - 1)
                     own.coming[index] = (later if in_order else np.int64(rows[U(later)])) * words.shape[1]
                     for plane in range(planes):
                         own.values[U(index * planes + plane)] = fixed[plane]
-                    for turn in range(whole):
+                    for turn in range(turns):
                         own.words[U(turn * batch + index)] = words[U(row), U(first_word + turn)]
                 else:
-                    rest = codes[U(row), U(block.first) :]
+                    line = codes[U(row), U(block.first) :]
                     for k in range(used):
-                        add_lanes(target, 0, starts[k] + rest[columns[k]], fixed, planes)
-            for turn in range(whole):
+                        add_lanes(target, 0, starts[k] + line[columns[k]], fixed, planes)
+            for turn in range(turns):
                 if turn < used // WORD:  # apart, so that the width is a constant
                     add_word(target, starts, own, turn, words, first_word + turn, WORD)
                 else:

@@ -34,7 +34,7 @@ def feature_scanner(search: Search) -> Function:
     planes, gradients, sets, symmetric = search.planes, search.gradients, search.sets, search.symmetric
     split_score, running_size = split_scorer(search), planes * ROW
 
-    def accumulate(cells: Array, codes: Array, count: int, below: Array) -> None:
+    def accumulate(cells: Array, codes: Array, count: Scalar, below: Array) -> None:
         running = scratch(planes, np.int64)
         for plane in range(planes):
             running[plane] = 0
@@ -46,7 +46,7 @@ def feature_scanner(search: Search) -> Function:
     def scan_feature(
         cells: Array, growth: Growth, tree_at: int, place: int, number: int, best: Record
     ) -> None:
-        """Updates `best`. Empty bins are squeezed out first, so that scoring is one vectorised loop."""
+        """Updates `best`. Bins are listed and summed first, so that scoring is one vectorised loop."""
         tree, feature = growth.trees[tree_at], growth.features[number]
         node = growth.nodes[tree_at, tree.fresh + place]
         terms = terms_at(growth.settings, tree, node)
