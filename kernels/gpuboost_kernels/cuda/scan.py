@@ -30,7 +30,7 @@ from gpuboost_kernels.steps import Array, Function, Record, Scalar
 WARPS = 8
 LOADS = 8  # that a lane has in flight while it subtracts
 LANE_CELLS = 8  # that a lane holds while it scans
-REGISTERS = 64
+REGISTERS = 80  # with two planes; with fewer registers, those cells would spill to memory
 WARP_CODES = (WARPS, CODES)
 
 
