@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import pytest
 
 from conftest import HAS_GPU
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, devices, load
+from gpuboost_kernels.steps import Repeat
 from support import PLAIN, assert_same_model, numeric_table
 
 EXACT = PLAIN | {"n_estimators": 1, "learning_rate": 1, "reg_lambda": 0, "max_depth": 4}
@@ -200,10 +202,28 @@ def test_threads_follow_the_cpus_that_the_process_may_use(monkeypatch):
         devices._cpu_count.cache_clear()
 
 
-def test_ctrl_c_stops_a_fit_and_the_next_one_works(request):
-    before, handler = fit_a_model(), signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))  # background jobs ignore it
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
+@contextmanager
+def stopped_by_ctrl_c():
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def test_ctrl_c_stops_a_fit_and_the_next_one_works():
+    before = fit_a_model()
+    with stopped_by_ctrl_c():
         GPUBoostRegressor(n_estimators=10**5, n_jobs=2, **PLAIN).fit(*numeric_table(20_000))
     assert_same_model(before, fit_a_model())
+
+
+def test_ctrl_c_stops_a_round_that_would_never_end():
+    backend, cells = devices.backend_for("cpu", 2), np.ones(100_000, np.int64)
+    program = backend.record(Repeat(backend.clear(cells), pending=np.ones(1, np.int64)))
+    backend.record(backend.clear(cells[:1]))(1)  # nothing is left to compile
+    with stopped_by_ctrl_c():
+        program(1)
+    assert not cells.any()

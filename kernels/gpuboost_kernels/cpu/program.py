@@ -2,10 +2,11 @@
 
 The calling thread leads: it posts each launch's tasks and works on them too. Helpers from a standard
 thread pool claim tasks while the program lasts. Nobody waits for a helper that is late or asleep,
-only for tasks that were claimed.
+only for tasks that were claimed. The leader comes back to Python now and then, where Ctrl-C can stop it.
 """
 
 import os
+import time
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -22,15 +23,13 @@ from gpuboost_kernels.steps import Array, Function, Launch, Record, Repeat, Step
 
 # After an instruction with `back` > 0, the leader goes back that far if `again` was set.
 INSTRUCTION = record(entry="i8", arguments="i8", tasks="i8", back="i8")
-UNCLAIMED, CURRENT, STOPPED, FAILED, FINISHED, BOARD_SIZE = (
-    0,
-    1,
-    2,
-    3,
-    16,
-    32,
-)  # FINISHED has its own cache line
+# The board that the threads share. Each line here is a cache line.
+UNCLAIMED, CURRENT, STOPPED, FAILED = range(4)
+FINISHED = 16
+NEXT, TIMES, STINT = range(32, 35)  # the leader's: where it is, the passes left, and how far to go at a time
+BOARD_SIZE = 48
 SPINS_PER_YIELD = 2048
+STINT_SECONDS = 0.05
 ADDRESS = attrgetter("ctypes.data")
 
 Known = dict[int, tuple[Hashable, bytes]]  # by the id of an argument that is kept alive
@@ -43,9 +42,11 @@ class NativeProgram:
         self._again = np.zeros(1, np.int64)
         self._table = np.array(self._assemble(steps), INSTRUCTION)
         self._helpers = min(threads, self._table["tasks"].max()) - 1
+        self._stint = 1  # instructions
 
     def __call__(self, times: int) -> None:
-        arguments = self._table, np.zeros(BOARD_SIZE, np.int64), self._again, times
+        board = np.zeros(BOARD_SIZE, np.int64)
+        board[TIMES], arguments = times, (self._table, board, self._again)
         entry, words = prepare(_take_part, arguments)
 
         def take_part(worker: int, alive: object = arguments) -> None:
@@ -55,9 +56,15 @@ class NativeProgram:
         try:
             for helper in range(self._helpers):
                 helpers.append(_pool().submit(take_part, helper + 1))
-            take_part(0)
+            while board[TIMES]:
+                board[STINT], began = self._stint, time.perf_counter()
+                take_part(0)
+                if time.perf_counter() - began > STINT_SECONDS:
+                    self._stint = max(1, self._stint // 2)
+                elif board[TIMES]:
+                    self._stint *= 2
         finally:
-            arguments[1][STOPPED] = 1
+            board[STOPPED] = 1
             for late in helpers:
                 late.cancel()
 
@@ -113,24 +120,26 @@ def _test(task: Task, pending: Array, again: Array) -> None:
         again[0] |= value
 
 
-def _take_part(task: Task, table: Array, board: Array, again: Array, times: int) -> None:
+def _take_part(task: Task, table: Array, board: Array, again: Array) -> None:
     if task.worker:
         _work_until(STOPPED, 1, table, board, task.worker)
         return
-    for _ in range(times):
-        at = 0
-        while at < len(table) and not board[FAILED]:
-            step = table[at]
-            if step.tasks == 1:
-                _do(step, 0, board, 0)
-            else:
-                board[CURRENT], board[FINISHED] = at, 0
-                atomic_store(board, UNCLAIMED, step.tasks)
-                _work_until(FINISHED, step.tasks, table, board, 0)
-            at += 1 - step.back if again[0] else 1
-    atomic_store(board, STOPPED, 1)
-    if board[FAILED]:
-        raise RuntimeError
+    for _ in range(board[STINT]):
+        step = table[board[NEXT]]
+        if step.tasks == 1:
+            _do(step, 0, board, 0)
+        else:
+            board[CURRENT], board[FINISHED] = board[NEXT], 0
+            atomic_store(board, UNCLAIMED, step.tasks)
+            _work_until(FINISHED, step.tasks, table, board, 0)
+        if board[FAILED]:
+            raise RuntimeError
+        board[NEXT] += 1 - step.back if again[0] else 1
+        if board[NEXT] == len(table):
+            board[NEXT], board[TIMES] = 0, board[TIMES] - 1
+            if not board[TIMES]:
+                atomic_store(board, STOPPED, 1)
+                return
 
 
 def _do(step: Record, number: int, board: Array, worker: int) -> None:
