@@ -2,6 +2,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, mean_absolute_error, mean_poisson_deviance, mean_squared_error
 
@@ -67,6 +68,16 @@ def test_held_out_loss_is_the_peers(source, task, params, tolerance):
     assert ours == pytest.approx(theirs, rel=tolerance)
 
 
+@pytest.mark.parametrize("source", ["xgboost", "lightgbm"])
+def test_a_category_of_many_levels_and_no_signal_is_not_overfitted(source):
+    frame = pd.DataFrame(X).add_prefix("x")
+    frame["id"] = pd.Categorical(np.random.default_rng(1).integers(200, size=len(X)))
+    y, measure = TASKS["binary"]
+    params = {"enable_categorical": True} if source == "xgboost" else {}
+    theirs, ours = (measure(y[TRAINING:], each) for each in both_fitted(source, "binary", params, frame))
+    assert ours < 1.1 * theirs
+
+
 @pytest.mark.parametrize(
     ("source", "task", "params"),
     [
@@ -88,13 +99,14 @@ def test_penalties_are_on_the_peers_scale(source, task, params):
 
 
 @pytest.mark.parametrize("source", LIBRARIES)
-def test_nothing_that_shapes_the_model_is_left_to_us(source):
+def test_only_categories_are_left_to_our_rules(source):
     left = {
         name
         for kind in ESTIMATORS.values()
         for name, value in kind(**translate_params({}, source)).get_params().items()
         if is_auto(value)
     }
+    left.discard("category_encoding")
     assert left == {"device", "verbose", "eval_metric", "categorical_features", "huber_delta"}
 
 

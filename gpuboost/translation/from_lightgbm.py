@@ -147,7 +147,7 @@ def translate(source: Source) -> Params:
         "max_delta_step": max(source.get("max_delta_step", 0.0), 0.0),
         "random_thresholds": bool(source.get("extra_trees", False)),
         "dropout_rate": _dropout_rate(source) if boosting == "dart" else 0.0,
-        "category_encoding": "sets",
+        "category_encoding": "auto",  # its sets are regularised; ours alone would overfit
         "early_stopping_rounds": conversions.limit(source.get("early_stopping_round", 0)),
         **_objective(source),
         **_sampling(source, boosting),

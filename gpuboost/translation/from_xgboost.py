@@ -59,7 +59,7 @@ VOCABULARY = Vocabulary(
         "normalize_type": ("tree",),
         "one_drop": (0,),
         "skip_drop": (0.0,),
-        "max_cat_to_onehot": (4, 1),
+        "max_cat_to_onehot": (2**32 - 1, 4, 1),
         "max_cat_threshold": (64,),
         "lambdarank_pair_method": ("topk",),
         "lambdarank_unbiased": (False,),
@@ -131,7 +131,7 @@ def translate(source: Source) -> Params:
         "max_depth": conversions.limit(source.get("max_depth", 6)),
         "max_leaves": conversions.limit(source.get("max_leaves", 0)),
         "max_bin": conversions.bins(source, "max_bin", source.get("max_bin", 256)),
-        "category_encoding": "sets",
+        "category_encoding": "auto",  # it splits off one level at a time; our sets alone would overfit
         "early_stopping_rounds": conversions.limit(source.get("early_stopping_rounds", 0)),
         **({"categorical_features": categorical} if categorical else {}),
         **objective,
