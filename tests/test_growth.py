@@ -148,6 +148,14 @@ def test_column_sampling_draws_the_exact_share(stage, most):
     assert 3 <= max(map(len, used)) <= most and set.union(*used) == set(range(12))
 
 
+@pytest.mark.parametrize(("share", "count"), [(0.01, 1), (0.3, 2), (0.4, 3), (0.5, 3)])
+def test_a_share_of_the_columns_is_the_nearest_number_of_them(share, count):
+    x = np.random.default_rng(0).normal(size=(3000, 7))
+    params = PLAIN | {"colsample_bytree": share}
+    trees = GPUBoostRegressor(n_estimators=1, max_depth=6, **params).fit(x, x.sum(1)).model_.trees
+    assert len(set(feature_of(trees.forest.links[~trees.is_leaf, 0]))) == count
+
+
 def test_row_sampling_uses_that_share_of_the_rows():
     x, y = numeric_table(10_000)
     trees = GPUBoostRegressor(n_estimators=10, **PLAIN | {"subsample": 0.3}).fit(x, y).model_.trees
