@@ -36,7 +36,10 @@ class ThreadPeers(Peers):
     def add(self, arrays):
         for array, *parts in zip(arrays, *self.gather([*map(on_host, arrays)]), strict=True):
             assert {(part.shape, part.dtype) for part in parts} == {((array.size,), np.dtype(np.int64))}
-            getattr(array, "host", array)[:] = sum(parts)
+            if isinstance(array, np.ndarray):
+                array[:] = sum(parts)
+            else:
+                array.set(sum(parts))
             self.numbers_summed += array.size
 
 

@@ -142,16 +142,30 @@ def test_device_arrays_give_the_same_model_and_stay_on_the_device(cuda):
         assert model.score(*map(xp.asarray, (X, y, np.abs(Y)))) == host.score(X, y, np.abs(Y))
 
 
-def test_device_memory_is_released_when_fit_returns_or_raises(cuda, request, monkeypatch):
-    opened, open_gpu = [], devices.open_gpu
-    monkeypatch.setattr(devices, "open_gpu", lambda number: opened.append(open_gpu(number)) or opened[-1])
+@pytest.fixture
+def in_use(cuda, request):
+    """Other processes may share the GPU, so its free memory says nothing."""
+    if "emulator" in request.node.name:
+        return lambda: len(LIVE)
+    from gpuboost_kernels.cuda.memory import POOL
 
-    def in_use():
-        """Other processes may share the GPU, so its free memory says nothing."""
-        if "emulator" in request.node.name:
-            return len(LIVE)
-        return sum(gpu._pool.total_bytes() for gpu in opened)
+    return POOL.total_bytes
 
+
+def test_device_memory_is_released_with_a_dataset_or_a_prediction(cuda, in_use):
+    def use_and_drop():
+        dataset = Dataset(X, Y, device=cuda)
+        model = GPUBoostRegressor(n_estimators=3, early_stopping_rounds=2, **PLAIN | {"device": cuda})
+        model.fit(dataset).predict(devices.backend_for(cuda).xp.asarray(X))
+
+    use_and_drop()
+    gc.collect()
+    before = in_use()
+    use_and_drop()
+    assert in_use() <= before
+
+
+def test_device_memory_is_released_when_fit_returns_or_raises(cuda, in_use):
     def fit(**params):
         model = GPUBoostRegressor(n_estimators=2, max_leaves=4, **PLAIN | {"device": cuda} | params)
         return model.fit(X, Y, eval_set=[(X, Y)])

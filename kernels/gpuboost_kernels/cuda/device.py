@@ -1,4 +1,4 @@
-"""One GPU, through CuPy: memory, kernel loading, launches and graphs."""
+"""One GPU, through CuPy: arrays, kernel loading, launches and graphs."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator
@@ -10,6 +10,7 @@ import cupy
 import numpy as np
 
 from gpuboost_kernels.arguments import flatten, signature
+from gpuboost_kernels.cuda import memory
 from gpuboost_kernels.cuda.compiler import OLDEST_ARCHITECTURE, Compilation
 from gpuboost_kernels.cuda.faults import explaining_faults
 from gpuboost_kernels.steps import Array, Function, Launch
@@ -30,18 +31,16 @@ class Gpu:
         self.architecture = divmod(int(device.compute_capability), 10)
         if self.architecture < OLDEST_ARCHITECTURE:
             raise RuntimeError("its compute capability is {}.{}, below 7.5".format(*self.architecture))
-        self._pool = cupy.cuda.MemoryPool()
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Allocates from a pool of its own, so that emptying it leaves the caller's pool alone."""
-        with cupy.cuda.Device(self.number), cupy.cuda.using_allocator(self._pool.malloc):
+        with cupy.cuda.Device(self.number), cupy.cuda.using_allocator(memory.Lease(self.number).malloc):
             try:
                 with explaining_faults(self):
                     yield
             finally:
                 cupy.cuda.get_current_stream().synchronize()
-                self._pool.free_all_blocks()
+                memory.release_unused(self.number)
 
     @property
     def bus_id(self) -> str:
@@ -54,14 +53,15 @@ class Gpu:
         return nccl if nccl.available else None
 
     def free_bytes(self) -> int:
-        return cupy.cuda.Device(self.number).mem_info[0] + self._pool.free_bytes()
+        with cupy.cuda.Device(self.number) as device:
+            return device.mem_info[0] + memory.POOL.free_bytes()
 
     def paged(self, shape: tuple[int, ...]) -> Array:
         """Page-locked host memory, mapped into the GPU's addresses: kernels stream it over the bus."""
         size = math.prod(shape)
         pages = cupy.cuda.PinnedMemory(size, cupy.cuda.runtime.hostAllocMapped)
-        memory = cupy.cuda.UnownedMemory(pages.ptr, size, pages, self.number)
-        array = cupy.ndarray(shape, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
+        mapped = cupy.cuda.UnownedMemory(pages.ptr, size, pages, self.number)
+        array = cupy.ndarray(shape, np.uint8, cupy.cuda.MemoryPointer(mapped, 0))
         array.fill(0)
         return array
 
