@@ -78,6 +78,29 @@ def test_quantiles_cover_their_share_and_never_cross():
     assert (np.diff(model.fit(x[:30], y[:30]).predict(x)) >= 0).all()
 
 
+ROBUST = [
+    {"objective": "absolute_error"},
+    {"objective": "huber"},
+    {"objective": "quantile", "quantile": 0.25},
+]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("loss", ROBUST, ids=str)
+def test_a_target_that_is_nearly_always_zero_is_learned(loss, sign):
+    x, noise, _ = table()
+    y = sign * np.where(x[:, 0] > 94, 100 + noise, 0)
+    predicted = GPUBoostRegressor(n_estimators=60, device="cpu", **loss).fit(x, y).predict(x)
+    assert np.abs(predicted - y).mean() < 0.05 * np.abs(y).mean()
+
+
+@pytest.mark.parametrize("loss", ROBUST, ids=str)
+def test_by_default_no_leaf_follows_an_outlier(loss):
+    x, y, _ = table()
+    y[:20] = -9999
+    assert GPUBoostRegressor(n_estimators=100, device="cpu", **loss).fit(x, y).predict(x).min() > -10
+
+
 @pytest.mark.parametrize("loss", ["log_loss", "huber"])
 def test_every_device_agrees(cuda, loss):
     x, y = numeric_table(1000)

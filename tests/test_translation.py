@@ -120,6 +120,8 @@ def test_only_categories_are_left_to_our_rules(source):
         ("xgboost", {"interaction_constraints": "[[0, 1]]"}, {"interaction_constraints": [[0, 1]]}),
         ("xgboost", {"eval_metric": ["aucpr", "ndcg@5"]}, {"eval_metric": ["average_precision", "ndcg@5"]}),
         ("xgboost", {"sampling_method": "gradient_based"}, {"sampling": "uniform"}),
+        ("xgboost", {"objective": "reg:absoluteerror"}, {"min_child_weight": "auto"}),
+        ("xgboost", {"objective": "reg:absoluteerror", "min_child_weight": 3}, {"min_child_weight": 3}),
         ("xgboost", {"feature_types": ["q", "c"]}, {"categorical_features": [1]}),
         (
             "xgboost",

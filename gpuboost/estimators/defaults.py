@@ -39,6 +39,7 @@ PLAIN = {
     "refit": False,
 }
 DEPTH, LEAVES = 6, 31
+FEWEST_LEAVES = 20  # that a loss's `leaf_rows` must leave room for
 
 # When the rounds are left to early stopping.
 SMALL_ROWS = 5000  # up to here, random thresholds and small trees often do best
@@ -62,7 +63,7 @@ def plain(
 ) -> dict[str, Any]:
     """Each "auto" is what the method implies, or else what was `chosen`, or else its usual value."""
     usual = PLAIN | {"max_delta_step": loss.max_step} | _tree_size(given)
-    return _filled(given, usual | dict(chosen) | _implied(given), dataset)
+    return _filled(given, usual | dict(chosen) | _implied(given) | _leaf_weight(loss, dataset), dataset)
 
 
 def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) -> Choices:
@@ -125,6 +126,11 @@ def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
     if given["sampling"] == "gradient":
         implied["subsample"] = 0.5
     return implied
+
+
+def _leaf_weight(loss: Loss, dataset: Dataset) -> dict[str, Any]:
+    least = min(loss.leaf_rows, max(dataset.shard.total // FEWEST_LEAVES, 1))
+    return {"min_child_weight": float(least)} if least else {}
 
 
 def for_adaboost(given: Mapping[str, Any], dataset: Dataset, depth: int) -> dict[str, Any]:

@@ -9,19 +9,22 @@ import numpy as np
 from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples, Units
-from gpuboost.losses.line_search import LineSearch, residual_quantiles
+from gpuboost.losses.line_search import LEAF_ROWS, LineSearch, residual_quantiles
 from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array, Scalar
 
 
 def absolute_error(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
-    """It has no curvature, so trees are least-squares fits and a leaf is its median residual."""
-    return F(1) if score > target else F(-1), F(1)
+    """It has no curvature, so trees are least-squares fits and a leaf is its median residual.
+
+    An exact fit has no gradient. Otherwise all rows would look alike where a target is mostly its minimum.
+    """
+    return F(score > target) - F(score < target), F(1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AbsoluteError(Loss):
-    metric = "mae"
+    metric, leaf_rows = "mae", LEAF_ROWS
 
     def units(self, targets: Array, shard: Shard) -> Units:
         return Units.of(targets, shard, shifted=True)

@@ -20,7 +20,9 @@ BISECTIONS = 48
 
 
 def huber(row: int, output: int, rows: Rows, deltas: Array) -> tuple[Scalar, Scalar]:
-    return -clip(residual(rows, row, output), -deltas[output, 0], deltas[output, 0]), F(1)
+    """Where nearly all rows are fitted exactly, the delta of 0 gives way to the typical size of a target."""
+    delta = deltas[output, 0] if deltas[output, 0] > 0 else F(1)
+    return -clip(residual(rows, row, output), -delta, delta), F(1)
 
 
 def _size(row: int, output: int, rows: Rows) -> tuple[int, Scalar, Scalar]:

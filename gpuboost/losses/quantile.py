@@ -10,14 +10,15 @@ import numpy as np
 from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, objective, unscaled
 from gpuboost.losses.examples import Examples, Rows, Units
-from gpuboost.losses.line_search import LineSearch, residual, residual_quantiles
+from gpuboost.losses.line_search import LEAF_ROWS, LineSearch, residual, residual_quantiles
 from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 
 def pinball(row: int, output: int, rows: Rows, levels: Array) -> tuple[Scalar, Scalar]:
-    """It has no curvature, so trees are least-squares fits and leaves are line-searched."""
-    return -levels[output] if residual(rows, row, output) >= 0 else F(1) - levels[output], F(1)
+    """Like `absolute_error`, it has no curvature, and no gradient at an exact fit."""
+    miss = residual(rows, row, output)
+    return F(miss < 0) - levels[output] * F(miss != 0), F(1)
 
 
 def in_order(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:
@@ -31,7 +32,7 @@ def in_order(row: int, scores: Array, shifts: Array, scale: float, out: Array) -
 
 @dataclass(frozen=True, kw_only=True)
 class Quantile(Loss):
-    metric, target_columns = "pinball", 1
+    metric, target_columns, leaf_rows = "pinball", 1, LEAF_ROWS
     levels: tuple[float, ...]
 
     def units(self, targets: Array, shard: Shard) -> Units:

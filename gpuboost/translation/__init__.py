@@ -8,6 +8,7 @@ from gpuboost.translation import from_catboost, from_lightgbm, from_xgboost
 from gpuboost.translation.source import Source
 
 LIBRARIES = {"xgboost": from_xgboost, "lightgbm": from_lightgbm, "catboost": from_catboost}
+LINE_SEARCHED = "absolute_error", "huber", "quantile"
 
 # What holds in a library that has no such parameter.
 ABSENT = {
@@ -36,6 +37,11 @@ def translate_params(params: Mapping[str, Any], source: str = "xgboost") -> dict
     theirs = Source(params, LIBRARIES[source].VOCABULARY)
     ours = ABSENT | LIBRARIES[source].translate(theirs)
     theirs.raise_problems()
+    if (
+        ours.get("objective") in LINE_SEARCHED
+        and max(ours["min_child_weight"], ours["min_child_samples"]) <= 1
+    ):
+        ours["min_child_weight"] = "auto"  # here no penalty keeps a leaf of one row from following an outlier
     check_values(ours)
     check_together(ours)
     return dict(sorted(ours.items()))
