@@ -105,6 +105,11 @@ def test_workers_train_the_model_of_one_process(case):
     check(estimator, {"X": FRAME, **columns})
 
 
+def test_workers_find_copies_of_each_others_rows():
+    rows = np.arange(len(FRAME)) % (len(FRAME) // 3)
+    check(GPUBoostRegressor(**STOPPED), {"X": FRAME.iloc[rows], "y": SIGNAL[rows]})
+
+
 @pytest.mark.parametrize(
     "case", ["classes", "leafwise", "symmetric", "by gradient", "sorted metrics", "samme"]
 )

@@ -1,5 +1,6 @@
 """Which rows early stopping holds out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,23 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
 
 
 def held_out(
-    shard: Shard, share: float, split: str, seed: int, groups: np.ndarray | None, classes: np.ndarray | None
+    shard: Shard,
+    share: float,
+    split: str,
+    seed: int,
+    groups: np.ndarray | None,
+    classes: np.ndarray | None,
+    find_keys: Callable[[], np.ndarray | None] = lambda: None,
 ) -> np.ndarray:
-    """A mask of about that share of the rows. Groups stay whole, and every class stays in training."""
+    """A mask of about that share of the rows. Groups stay whole, and every class stays in training.
+
+    A random split without groups keeps rows together if `find_keys` gives them the same number.
+    """
     classes = np.zeros(shard.count, np.uint8) if classes is None else classes
     sizes = shard.peers.total(np.bincount(classes, minlength=int(shard.limits(classes)[1]) + 1))
     if groups is None and split == "random":
-        return _lowest_of_each_class(shard, _draws(shard.numbers(), seed), classes, _count(sizes, share))
+        draws = _draws(shard.numbers() if (keys := find_keys()) is None else keys, seed)
+        return _lowest_of_each_class(shard, draws, classes, _count(sizes, share))
 
     def is_in_lost_class(held: np.ndarray) -> np.ndarray:
         return (shard.peers.total(np.bincount(classes[held], minlength=len(sizes))) == sizes)[classes]
@@ -55,7 +66,7 @@ def _count(sizes: Any, share: float, least: int = 0) -> Any:
 
 
 def _draws(numbers: np.ndarray, seed: int) -> np.ndarray:
-    """No two are equal."""
+    """They are equal only where the numbers are."""
     draws = numbers.astype(np.uint64)
     with np.errstate(over="ignore"):
         for piece in spans(0, len(draws), PIECE_ROWS):

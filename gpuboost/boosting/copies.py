@@ -1,0 +1,77 @@
+"""Finds out whether a table repeats its rows, as one that was oversampled or joined carelessly does.
+
+If copies fell on both sides of a holdout, early stopping would reward learning them by heart.
+"""
+
+import numpy as np
+
+from gpuboost.boosting.training import Labelled
+from gpuboost.data import Dataset
+from gpuboost.data.arrays import on_host
+from gpuboost_kernels.portable.hashing import mix
+from gpuboost_kernels.portable.maths import U
+from gpuboost_kernels.portable.sparse import Entries, SparseRows
+from gpuboost_kernels.steps import Array
+
+SAMPLE_ROWS = 1 << 16
+FEWEST_COPIES = 0.01  # of the rows
+MOST_DISCORD = 0.1  # of the share of unrelated rows whose targets differ
+
+
+def keys_of_copies(data: Labelled) -> np.ndarray | None:
+    """A number for each row, which its copies share; None if there are hardly any copies.
+
+    Rows that are equal by chance are no copies: new rows will equal them too. So the columns must
+    allow far more rows than there are, and equal rows must have equal targets.
+    """
+    dataset, total = data.dataset, data.dataset.shard.total
+    bits = np.frexp(dataset.schema.widths - 1)[1] - 1  # of each column
+    if bits.sum() < 2 * total.bit_length():
+        return None
+    keys = _row_keys(dataset)
+    rows = np.flatnonzero(keys <= U(2**64 - 1) // U(-(-total // SAMPLE_ROWS)))  # with all their copies
+    parts = dataset.shard.peers.gather(
+        (keys[rows], dataset.shard.numbers()[rows], on_host(data.targets[rows]))
+    )
+    sampled, numbers, targets = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((numbers, sampled))
+    is_repeat = sampled[order[1:]] == sampled[order[:-1]]
+    differs = (targets[order[1:]] != targets[order[:-1]]).any(axis=1)
+    if is_repeat.sum() <= FEWEST_COPIES * len(sampled) or is_repeat.all():
+        return None
+    return keys if differs[is_repeat].mean() <= MOST_DISCORD * differs[~is_repeat].mean() else None
+
+
+def _row_keys(dataset: Dataset) -> np.ndarray:
+    """A hash of each row's codes. It starts as a weighted sum, which sparse rows can give too."""
+    backend, rows, widths = dataset.backend, dataset.rows, dataset.schema.widths
+    with np.errstate(over="ignore"):
+        weights = mix(0, np.arange(len(widths) + len(dataset.level_codes), dtype=U))
+    keys = backend.xp.empty(len(dataset), U)
+    if isinstance(rows, SparseRows):
+        offsets, zeros = map(backend.to_host, (rows.entries.offsets, rows.entries.zero_codes))
+        features = np.repeat(np.arange(len(widths)), np.diff(offsets))
+        changes = (np.arange(len(features)) - offsets[features] - zeros[features]).astype(U)
+        args = rows.entries, backend.to_device(changes * weights[features]), (zeros * weights).sum()
+        backend.run(backend.map(_hash_sparse_row, len(keys), *args, keys))
+    else:
+        args = rows, dataset.level_codes, backend.to_device(weights)
+        backend.run(backend.map(_hash_row, len(keys), *args, keys, cost=len(widths) // 8 + 1))
+    return backend.to_host(keys)
+
+
+def _hash_row(row: int, codes: Array, level_codes: Array, weights: Array, keys: Array) -> None:
+    total, features = U(0), len(weights) - len(level_codes)
+    for feature in range(features):
+        total += U(codes[row, feature]) * weights[feature]
+    for wide in range(len(level_codes)):
+        total += U(level_codes[wide, row]) * weights[features + wide]
+    keys[row] = mix(total, 0)
+
+
+def _hash_sparse_row(row: int, entries: Entries, changes: Array, of_zeros: np.uint64, keys: Array) -> None:
+    """`changes` are by cell: what it adds to the sum of a row of zeros."""
+    total = of_zeros
+    for at in range(entries.starts[row], entries.starts[row + 1]):
+        total += changes[entries.cells[at]]
+    keys[row] = mix(total, 0)
