@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import sklearn
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
@@ -14,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import gpuboost
+from conftest import HAS_GPU
 from emulator.arrays import LIVE
 from gpuboost import (
     AdaBoostClassifier,
@@ -215,3 +217,16 @@ print(gpuboost.load({str(tmp_path / "model")!r}).predict_raw([[0.5] * 6])[0])
 """
     printed = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE).stdout
     assert float(printed) == model.predict_raw([[0.5] * 6])[0]
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
+def test_a_fit_stays_on_the_callers_gpu_stream():
+    import cupy
+
+    model = GPUBoostRegressor(n_estimators=3, **PLAIN)
+    stream = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        assert_same_model(clone(model).set_params(device="cuda").fit(cupy.asarray(X), Y), model.fit(X, Y))
+        assert cupy.cuda.get_current_stream() is stream
+    finally:
+        cupy.cuda.Stream.null.use()

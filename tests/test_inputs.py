@@ -247,6 +247,18 @@ def test_device_arrays(cuda, target, wrap):
     np.testing.assert_array_equal(dataset.backend.to_host(dataset.y), NUMBERS[weights > 0, 0])
 
 
+def test_every_nan_in_a_device_array_is_the_missing_category(cuda):
+    X = np.array([[3], [0], [1], [0], [-np.nan], [2], [np.nan]], np.float32)
+    on_device = Dataset(devices.open_gpu(0).xp.asarray(X), categorical_features=[0], device=cuda)
+    assert_same(on_device, Dataset(X, categorical_features=[0], device="cpu"))
+
+
+@pytest.mark.parametrize("kind", ["<f4", ">i8", "?"])
+def test_a_large_host_array_reaches_the_device_whole(backend, kind):
+    values = np.random.default_rng(0).integers(3, size=(2000, 1100)).astype(kind).T[::2]
+    np.testing.assert_array_equal(backend.to_host(backend.to_device(values)), values)
+
+
 def test_a_device_array_does_not_visit_the_host(cuda, monkeypatch):
     xp, copied = devices.open_gpu(0).xp, []
     X, asnumpy = xp.asarray(np.tile(NUMBERS, (10, 1)).astype(np.int32)), xp.asnumpy

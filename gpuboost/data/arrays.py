@@ -7,6 +7,7 @@ import numpy as np
 from gpuboost import devices
 from gpuboost.data.values import COMPLEX_DATA
 from gpuboost_kernels.backend import Backend
+from gpuboost_kernels.cuda.upload import uploaded
 from gpuboost_kernels.steps import Array
 
 DLPACK_GPU_MEMORY = 2, 13  # CUDA's own, and managed
@@ -24,12 +25,24 @@ def as_array(value: Any, argument: str, backend: Backend) -> tuple[Array, Any]:
     """A NumPy or CuPy array that shares the value's memory if it can, and which of the two it is."""
     if is_device_array(value):
         xp = devices.open_gpu(0).xp if backend.xp is np else backend.xp
-        array = xp.asarray(value) if devices.is_on_gpu(value) else xp.from_dlpack(value)
+        array = xp.asarray(xp.from_dlpack(value) if _needs_dlpack(value) else value)
     else:
         xp, array = np, _host_array(value, argument)
     if array.dtype.kind == "c":
         raise ValueError(f"{COMPLEX_DATA}: {argument} is {array.dtype}")
     return array, xp
+
+
+def _needs_dlpack(value: Any) -> bool:
+    """DLPack waits for the work that is queued on an array. The other interface must name a stream to."""
+    return hasattr(value, "__dlpack__") and "stream" not in getattr(value, "__cuda_array_interface__", ())
+
+
+def first_true(mask: Array) -> tuple[int, ...] | None:
+    """Its index, if there is one. CuPy's `max` comes compiled, but its `any` takes seconds to compile."""
+    if not (mask.size and mask.view(np.uint8).max()):
+        return None
+    return tuple(map(int, np.unravel_index(int(mask.argmax()), mask.shape)))
 
 
 def on_host(array: Array) -> np.ndarray:
@@ -40,7 +53,7 @@ def moved(array: Array, source: Any, target: Any) -> Array:
     """An array of the module `source` as one of the module `target`."""
     if source is target:
         return array
-    return source.asnumpy(array) if target is np else target.asarray(array)
+    return source.asnumpy(array) if target is np else uploaded(target, array)
 
 
 def _host_array(value: Any, argument: str) -> np.ndarray:

@@ -56,6 +56,8 @@ class ArrayColumn(Column):
         if values.dtype.kind == "f":
             values = values.astype(self.precision, copy=False)
         if self.xp is not np:
+            if values.dtype.kind == "f":  # CuPy sorts a negative NaN first, and merges it with the next value
+                values = self.xp.where(self.xp.isnan(values), values.dtype.type(np.nan), values)
             distinct, places = self.xp.unique(values, return_inverse=True)
             return places, [*map(plain, self.xp.asnumpy(distinct).tolist())]
         from gpuboost.data.arrow_columns import factorize

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.data.arrays import as_array, moved, on_host
+from gpuboost.data.arrays import as_array, first_true, moved, on_host
 from gpuboost.data.shards import Shard
 from gpuboost.data.values import is_missing
 from gpuboost.data.workers import COPY_CELLS, Workers, spans
@@ -70,10 +70,9 @@ def weighted_rows(weights: Array | None, shard: Shard) -> np.ndarray | None:
 
 
 def _refuse(faults: Array, array: Array, number_of: Numbering, argument: str, rule: str) -> None:
-    if faults.any():
-        cell = np.unravel_index(int(faults.argmax()), array.shape)
+    if cell := first_true(faults):
         value = array[cell] if isinstance(array, np.ndarray) else array[cell].item()
-        raise ValueError(f"{argument} {rule}, but row {number_of(int(cell[0]))} has {value}")
+        raise ValueError(f"{argument} {rule}, but row {number_of(cell[0])} has {value}")
 
 
 def _unusable_objects(array: np.ndarray) -> np.ndarray:

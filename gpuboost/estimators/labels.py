@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.data.arrays import on_host
+from gpuboost.data.arrays import first_true, on_host
 from gpuboost.data.row_arrays import Numbering
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
@@ -58,8 +58,8 @@ def class_numbers(labels: Array, classes: np.ndarray, xp: Any, source_row: Numbe
         index = {label: number for number, label in enumerate(classes.tolist())}
         numbers = np.fromiter((index.get(label, -1) for label in labels.tolist()), np.int64, len(labels))
         unknown = numbers < 0
-    if unknown.any():
-        row = int(unknown.argmax())
+    if cell := first_true(unknown):
+        (row,) = cell
         label = labels[row : row + 1].tolist()[0]
         raise ValueError(f"y has the label {label!r} at row {source_row(row)}, which training did not have")
     return numbers.astype(np.uint16)

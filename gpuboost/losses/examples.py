@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.data.arrays import on_host
+from gpuboost.data.arrays import first_true, on_host
 from gpuboost.data.shards import Shard
 from gpuboost_kernels.portable import exact_sum
 from gpuboost_kernels.portable.maths import F, larger
@@ -132,10 +132,9 @@ class Examples:
 
     def require(self, valid: Array, rule: str, argument: str = "y", values: Array | None = None) -> None:
         """Refuses the first of `values`, by default the targets, that is not `valid`."""
-        if not valid.all():
+        if cell := first_true(~valid):
             values = self.targets if values is None else values
-            cell = np.unravel_index(int((~valid).argmax()), valid.shape)
-            row = self.dataset.source_row(int(cell[0]))
+            row = self.dataset.source_row(cell[0])
             raise ValueError(f"{argument} {rule}, but row {row} has {on_host(values)[cell]}")
 
     def require_moderate_targets(self) -> None:

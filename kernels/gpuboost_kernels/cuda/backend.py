@@ -11,6 +11,7 @@ from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patch
 from gpuboost_kernels.cuda.lifting import MAX_GRID_HEIGHT
 from gpuboost_kernels.cuda.sparse_histogram import sparse_histogram_kernel
 from gpuboost_kernels.cuda.team import TEAM_THREADS
+from gpuboost_kernels.cuda.upload import uploaded
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
@@ -41,6 +42,10 @@ class CudaBackend(Backend):
 
     def to_host(self, array: Array) -> np.ndarray:
         return self.device.to_host(array)
+
+    def to_device(self, array: Any) -> Array:
+        is_plain = isinstance(array, np.ndarray) and not array.dtype.names
+        return super().to_device(uploaded(self.xp, array) if is_plain else array)
 
     def free_bytes(self) -> int:
         return self.device.free_bytes()

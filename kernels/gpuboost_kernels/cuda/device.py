@@ -35,11 +35,13 @@ class Gpu:
     @contextmanager
     def active(self) -> Iterator[None]:
         with cupy.cuda.Device(self.number), cupy.cuda.using_allocator(memory.Lease(self.number).malloc):
+            stream = cupy.cuda.get_current_stream()
             try:
-                with explaining_faults(self):
+                # Leaving any stream's `with`, as a capture does, undoes the caller's `stream.use()`.
+                with stream, explaining_faults(self):
                     yield
             finally:
-                cupy.cuda.get_current_stream().synchronize()
+                stream.use().synchronize()
                 memory.release_unused(self.number)
 
     @property
@@ -54,7 +56,8 @@ class Gpu:
 
     def free_bytes(self) -> int:
         with cupy.cuda.Device(self.number) as device:
-            return device.mem_info[0] + memory.POOL.free_bytes()
+            free, limit = device.mem_info[0] + memory.POOL.free_bytes(), memory.POOL.get_limit()
+            return min(free, limit - memory.POOL.used_bytes()) if limit else free  # CUPY_GPU_MEMORY_LIMIT
 
     def paged(self, shape: tuple[int, ...]) -> Array:
         """Page-locked host memory, mapped into the GPU's addresses: kernels stream it over the bus."""

@@ -12,7 +12,9 @@ def explaining_faults(device: Any) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        out_of_memory = isinstance(error, MemoryError) and type(error).__name__ == "OutOfMemoryError"
+        out_of_memory = isinstance(error, MemoryError) and (
+            type(error).__name__ == "OutOfMemoryError" or "bad_alloc" in str(error)  # the second, in a sort
+        )
         free = device.free_bytes() if out_of_memory else 0
         _release_frames(error)
         if out_of_memory:

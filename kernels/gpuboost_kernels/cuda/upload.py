@@ -1,4 +1,4 @@
-"""Streams host data to a GPU through pinned memory."""
+"""Brings host data to a GPU, with a bounded amount of pinned memory."""
 
 from collections import deque
 from collections.abc import Callable
@@ -9,6 +9,16 @@ import numpy as np
 from gpuboost_kernels.steps import Array
 
 PINNED_BUFFERS = 2
+MOST_STAGED_BYTES = 1 << 20
+
+
+def uploaded(cupy: Any, array: np.ndarray) -> Array:
+    """`cupy.asarray` would copy a large array to pinned memory, which its pool then keeps for good."""
+    if array.nbytes <= MOST_STAGED_BYTES:
+        return cupy.asarray(array)
+    target = cupy.empty(array.shape, array.dtype.newbyteorder("="))
+    target.set(np.ascontiguousarray(array, target.dtype))
+    return target
 
 
 class Uploader:
