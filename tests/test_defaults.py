@@ -80,3 +80,10 @@ def test_a_holdout_that_says_nothing_does_not_decide():
     explicit = GPUBoostRegressor(n_estimators=150, early_stopping_rounds=5, device="cpu")
     assert explicit.fit(x, y, groups=np.zeros(400)).n_estimators_ == 150
     assert explicit.fit(x, y, groups=np.arange(400) % 2).model_.trees.forest.weights[0] == 200
+
+
+def test_predicted_variances_do_not_collapse():
+    x, y = np.split(np.random.default_rng(0).normal(size=(8000, 7)), [6], axis=1)
+    model = GPUBoostRegressor(objective="normal", n_estimators=100, device="cpu").fit(x[:4000], y[:4000, 0])
+    means, variances = model.predict(x[4000:]).T
+    assert np.mean(np.abs(y[4000:, 0] - means) < 1.96 * np.sqrt(variances)) > 0.85

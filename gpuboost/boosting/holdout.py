@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.copies import keys_of_copies
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
 from gpuboost.data.arrays import on_host
+from gpuboost.data.copies import keys_of_copies
 from gpuboost.model.file import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
@@ -76,7 +76,9 @@ def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
     elif holdout.stratified and job.data.targets.shape[1] == 1:
         classes = on_host(job.data.targets)[:, 0]
     share, split, seed = (job.params[name] for name in SPLIT)
-    held = held_out(shard, share, split, seed, groups, classes, lambda: keys_of_copies(job.data))
+    held = held_out(
+        shard, share, split, seed, groups, classes, lambda: keys_of_copies(job.data.dataset, job.data.targets)
+    )
     return held & (events is None or shard.peers.total(on_host(events)[held].any()) > 0)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.data import Block, Schema
+from gpuboost.data.copies import keys_of_copies
 from gpuboost.encoding import state
 from gpuboost.encoding.derived import Derived
 from gpuboost.encoding.ordered import buckets_of
@@ -75,7 +76,8 @@ class Encoding:
         """
         if not self.derived:
             return examples.dataset.bins
-        residuals, buckets = Residuals(examples, loss, self.standards), buckets_of(examples, self.seed)
+        buckets = buckets_of(examples, self.seed, keys_of_copies(examples.dataset, examples.targets))
+        residuals = Residuals(examples, loss, self.standards)
         rows = TrainingRows(examples, residuals, buckets, len(self.sources))
         for group in self._by_columns():
             rows.visit(group[0][1].cells)

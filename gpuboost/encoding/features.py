@@ -15,8 +15,13 @@ RESOLUTION = 0.25  # of a statistic's standard error. Narrower bins would only g
 LEAST_NOISE = 1e-6  # of the variance
 
 
-def features_of(rows: TrainingRows, cells: Cells, counts: np.ndarray, max_bin: int) -> Iterator[Derived]:
-    """A target statistic for each lane, and then the count."""
+def features_of(
+    rows: TrainingRows, cells: Cells, counts: np.ndarray, max_bin: int, has_copies: bool
+) -> Iterator[Derived]:
+    """A target statistic for each lane, and then the count.
+
+    Where rows were copied, perhaps by their label, counts mislead, so they get a single bin.
+    """
     residuals = rows.residuals
     for lane, unit in enumerate(residuals.units):
         statistics = cell_statistics(rows.backend, rows.grouped(lane))
@@ -25,7 +30,8 @@ def features_of(rows: TrainingRows, cells: Cells, counts: np.ndarray, max_bin: i
         edges = edges[_starts_of_runs(np.floor(edges / width))]
         kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None
         yield Derived(cells, kind, output, *_coded(values, edges), statistics.prior)
-    yield Derived(cells, COUNT, None, *_coded(np.append(counts, 0), _edges(counts, counts, max_bin)))
+    edges = np.empty(0) if has_copies else _edges(counts, counts, max_bin)
+    yield Derived(cells, COUNT, None, *_coded(np.append(counts, 0), edges))
 
 
 def _standard_error(statistics: Statistics, counts: np.ndarray) -> float:

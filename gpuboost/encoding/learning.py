@@ -3,6 +3,7 @@
 from itertools import count
 
 from gpuboost.data import Block, Schema
+from gpuboost.data.copies import keys_of_copies
 from gpuboost.encoding.cells import Cells
 from gpuboost.encoding.derived import Derived
 from gpuboost.encoding.encoding import Encoding
@@ -27,7 +28,13 @@ def learn_encoding(
     groups = [(column,) for column in encoded_columns(schema, dataset.shard.total, mode, allow_sets)]
     if not groups:
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
-    residuals, buckets = Residuals(examples, loss), buckets_of(examples, seed)
+    keys = keys_of_copies(dataset, examples.targets)
+    residuals, buckets, has_copies = (
+        Residuals(examples, loss),
+        buckets_of(examples, seed, keys),
+        keys is not None,
+    )
+    del keys
     pairs = choose_pairs(examples, loss, residuals, buckets) if allow_pairs else []
     features = schema.n_features - len(groups) + (len(groups) + len(pairs)) * (residuals.lanes + 1)
     if features > MAX_FEATURES:
@@ -37,7 +44,7 @@ def learn_encoding(
     for columns in [*groups, *pairs]:
         cells, counts = Cells.found_in(backend, schema, Block(dataset.rows, dataset.level_codes), columns)
         rows.visit(cells)
-        for place, own in enumerate(features_of(rows, cells, counts, schema.max_bin)):
+        for place, own in enumerate(features_of(rows, cells, counts, schema.max_bin, has_copies)):
             feature = columns[0] if place == 0 and len(columns) == 1 else next(further)
             rows.write(feature, own)
             derived[feature] = own

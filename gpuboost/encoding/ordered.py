@@ -46,14 +46,19 @@ class Statistics(NamedTuple):
     gain: float  # the fall in their squared error, in rows' worth of variance
 
 
-def buckets_of(examples: Examples, seed: int) -> Array:
-    """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels."""
+def buckets_of(examples: Examples, seed: int, keys: np.ndarray | None = None) -> Array:
+    """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels.
+
+    So do rows with the same one of the `keys_of_copies`.
+    """
     backend, numbers = examples.backend, examples.numbers
     if examples.dataset.qid is not None:
         grouped = Queries(examples.of_all_peers()[0])
         queries = np.empty(len(grouped.order), np.uint32)
         queries[grouped.order] = grouped.owners
         numbers = backend.to_device(queries[examples.dataset.shard.numbers()])
+    elif keys is not None:
+        numbers = backend.to_device(keys.astype(np.uint32))
     buckets = backend.xp.empty(examples.count, np.uint8)
     backend.run(backend.map(_draw_bucket, examples.count, numbers, seed, buckets))
     return buckets

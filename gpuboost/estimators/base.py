@@ -43,7 +43,7 @@ class Estimator(Explaining, Exporting):
     max_depth: int | str | None = "auto"
     max_leaves: int | str | None = "auto"
     max_bin: int | str = "auto"
-    min_child_samples: int = 1
+    min_child_samples: int | str = "auto"
     colsample_bytree: float = 1.0
     colsample_bylevel: float = 1.0
     colsample_bynode: float | str = "auto"

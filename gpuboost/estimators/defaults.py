@@ -31,6 +31,7 @@ PLAIN = {
     "learning_rate": 0.1,
     "reg_lambda": 1.0,
     "min_child_weight": 1.0,
+    "min_child_samples": 1,
     "subsample": 1.0,
     "colsample_bynode": 1.0,
     "random_thresholds": False,
@@ -39,7 +40,7 @@ PLAIN = {
     "refit": False,
 }
 DEPTH, LEAVES = 6, 31
-FEWEST_LEAVES = 20  # that a loss's `leaf_rows` must leave room for
+FEWEST_LEAVES = 20  # that a loss's `least_leaf` must leave room for
 
 # When the rounds are left to early stopping.
 SMALL_ROWS = 5000  # up to here, random thresholds and small trees often do best
@@ -63,7 +64,7 @@ def plain(
 ) -> dict[str, Any]:
     """Each "auto" is what the method implies, or else what was `chosen`, or else its usual value."""
     usual = PLAIN | {"max_delta_step": loss.max_step} | _tree_size(given)
-    return _filled(given, usual | dict(chosen) | _implied(given) | _leaf_weight(loss, dataset), dataset)
+    return _filled(given, usual | dict(chosen) | _implied(given) | _least_leaf(loss, dataset), dataset)
 
 
 def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) -> Choices:
@@ -128,9 +129,9 @@ def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
     return implied
 
 
-def _leaf_weight(loss: Loss, dataset: Dataset) -> dict[str, Any]:
-    least = min(loss.leaf_rows, max(dataset.shard.total // FEWEST_LEAVES, 1))
-    return {"min_child_weight": float(least)} if least else {}
+def _least_leaf(loss: Loss, dataset: Dataset) -> dict[str, Any]:
+    most = max(dataset.shard.total // FEWEST_LEAVES, 1)
+    return {name: min(rows, most) for name, rows in loss.least_leaf.items()}
 
 
 def for_adaboost(given: Mapping[str, Any], dataset: Dataset, depth: int) -> dict[str, Any]:

@@ -55,7 +55,7 @@ ALLOWED = {
     "reg_alpha": NOT_NEGATIVE,
     "min_split_gain": NOT_NEGATIVE,
     "min_child_weight": NOT_NEGATIVE | AUTO,
-    "min_child_samples": whole(0),
+    "min_child_samples": whole(0) | AUTO,
     "max_delta_step": NOT_NEGATIVE | AUTO,
     "subsample": SHARE | AUTO,
     "colsample_bytree": SHARE,

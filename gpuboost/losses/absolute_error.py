@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, elementwise, objective
 from gpuboost.losses.examples import Examples, Units
-from gpuboost.losses.line_search import LEAF_ROWS, LineSearch, residual_quantiles
+from gpuboost.losses.line_search import LEAST_LEAF, LineSearch, residual_quantiles
 from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array, Scalar
 
@@ -24,7 +24,7 @@ def absolute_error(target: Scalar, score: Scalar) -> tuple[Scalar, Scalar]:
 
 @dataclass(frozen=True, kw_only=True)
 class AbsoluteError(Loss):
-    metric, leaf_rows = "mae", LEAF_ROWS
+    metric, least_leaf = "mae", LEAST_LEAF
 
     def units(self, targets: Array, shard: Shard) -> Units:
         return Units.of(targets, shard, shifted=True)

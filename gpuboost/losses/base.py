@@ -98,9 +98,7 @@ class Loss(ABC):
     metric: ClassVar[str]  # the default for `eval_metric`
     task: ClassVar[str] = "regression"  # or classification, multilabel, ranking or survival
     max_step: ClassVar[float] = 0.0  # the default for `max_delta_step`
-    leaf_rows: ClassVar[int] = (
-        0  # if it has Hessians of 1, the default for `min_child_weight` on a large table
-    )
+    least_leaf: ClassVar[Mapping[str, int]] = {}  # defaults for a leaf's limits, where the table is large
     outputs: int = 1  # scores per row
 
     def __init_subclass__(cls) -> None:

@@ -11,7 +11,8 @@ from gpuboost_kernels.portable.maths import F, U, from_sort_key, nearest, sort_k
 from gpuboost_kernels.portable.team import fetch_add
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
-LEAF_ROWS = 20  # a quantile of fewer rows may be an outlier, and no penalty holds it back
+# Hessians are 1, so this counts rows. A quantile of fewer may be an outlier, and no penalty holds it back.
+LEAST_LEAF = {"min_child_weight": 20}
 KEY_BITS = 32
 KEY_MASK = (1 << KEY_BITS) - 1
 WEIGHT_SCALE = F(2.0**24)  # weights have a mean of 1

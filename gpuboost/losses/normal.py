@@ -14,6 +14,7 @@ from gpuboost_kernels.portable.maths import F, exp, larger, log
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 HALF_LOG_TWO_PI = F(0.9189385332046727)
+LEAST_LEAF = {"min_child_samples": 50}  # a few rows would be fitted ever more exactly, at a variance near 0
 NARROWEST = F(-28)  # the log of the least variance that still counts, relative to the typical one
 
 
@@ -47,7 +48,7 @@ def mean_and_variance(row: int, scores: Array, shifts: Array, scale: float, out:
 
 @dataclass(frozen=True, kw_only=True)
 class Normal(Loss):
-    metric, target_columns = "normal_nll", 1
+    metric, target_columns, least_leaf = "normal_nll", 1, LEAST_LEAF
     outputs: int = 2
 
     def units(self, targets: Array, shard: Shard) -> Units:

@@ -10,7 +10,7 @@ import numpy as np
 from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, objective, unscaled
 from gpuboost.losses.examples import Examples, Rows, Units
-from gpuboost.losses.line_search import LEAF_ROWS, LineSearch, residual, residual_quantiles
+from gpuboost.losses.line_search import LEAST_LEAF, LineSearch, residual, residual_quantiles
 from gpuboost_kernels.portable.maths import F
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -32,7 +32,7 @@ def in_order(row: int, scores: Array, shifts: Array, scale: float, out: Array) -
 
 @dataclass(frozen=True, kw_only=True)
 class Quantile(Loss):
-    metric, target_columns, leaf_rows = "pinball", 1, LEAF_ROWS
+    metric, target_columns, least_leaf = "pinball", 1, LEAST_LEAF
     levels: tuple[float, ...]
 
     def units(self, targets: Array, shard: Shard) -> Units:

@@ -1,13 +1,13 @@
 """Finds out whether a table repeats its rows, as one that was oversampled or joined carelessly does.
 
-If copies fell on both sides of a holdout, early stopping would reward learning them by heart.
+A copy would give away its row's label, to early stopping and to target statistics.
 """
 
 import numpy as np
 
-from gpuboost.boosting.training import Labelled
-from gpuboost.data import Dataset
 from gpuboost.data.arrays import on_host
+from gpuboost.data.dataset import Dataset
+from gpuboost.data.schema import Schema
 from gpuboost_kernels.portable.hashing import mix
 from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.sparse import Entries, SparseRows
@@ -15,31 +15,42 @@ from gpuboost_kernels.steps import Array
 
 SAMPLE_ROWS = 1 << 16
 FEWEST_COPIES = 0.01  # of the rows
+BEYOND_CHANCE = 4  # times the share of the possible rows that the table could fill
+MOST_COPIES = 10  # of the typical row
 MOST_DISCORD = 0.1  # of the share of unrelated rows whose targets differ
 
 
-def keys_of_copies(data: Labelled) -> np.ndarray | None:
+def keys_of_copies(dataset: Dataset, targets: Array) -> np.ndarray | None:
     """A number for each row, which its copies share; None if there are hardly any copies.
 
-    Rows that are equal by chance are no copies: new rows will equal them too. So the columns must
-    allow far more rows than there are, and equal rows must have equal targets.
+    Equal rows are no copies if new rows will equal them too. The signs of that are columns that allow few
+    different rows, targets that differ, or that most rows come again and again, as a catalogue's items do.
     """
-    dataset, total = data.dataset, data.dataset.shard.total
-    bits = np.frexp(dataset.schema.widths - 1)[1] - 1  # of each column
-    if bits.sum() < 2 * total.bit_length():
+    shard = dataset.shard
+    least = max(FEWEST_COPIES, BEYOND_CHANCE * shard.total / _possible_rows(dataset.schema))
+    if least >= 1:
         return None
     keys = _row_keys(dataset)
-    rows = np.flatnonzero(keys <= U(2**64 - 1) // U(-(-total // SAMPLE_ROWS)))  # with all their copies
-    parts = dataset.shard.peers.gather(
-        (keys[rows], dataset.shard.numbers()[rows], on_host(data.targets[rows]))
-    )
-    sampled, numbers, targets = map(np.concatenate, zip(*parts, strict=True))
+    rows = np.flatnonzero(keys <= U(2**64 - 1) // U(-(-shard.total // SAMPLE_ROWS)))  # with all their copies
+    parts = shard.peers.gather((keys[rows], shard.numbers()[rows], on_host(targets[rows])))
+    sampled, numbers, labels = map(np.concatenate, zip(*parts, strict=True))
+    counts = np.unique_counts(sampled).counts
+    if not 1 < len(counts) < (1 - least) * len(sampled) or np.median(counts) > MOST_COPIES:
+        return None
     order = np.lexsort((numbers, sampled))
     is_repeat = sampled[order[1:]] == sampled[order[:-1]]
-    differs = (targets[order[1:]] != targets[order[:-1]]).any(axis=1)
-    if is_repeat.sum() <= FEWEST_COPIES * len(sampled) or is_repeat.all():
-        return None
+    differs = (labels[order[1:]] != labels[order[:-1]]).any(axis=1)
     return keys if differs[is_repeat].mean() <= MOST_DISCORD * differs[~is_repeat].mean() else None
+
+
+def _possible_rows(schema: Schema) -> int:
+    """Or more than any table has."""
+    product = 1
+    for levels, width in zip(schema.levels, schema.widths.tolist(), strict=True):
+        product *= max(len(levels or ()), width - 1)
+        if product >> 64:
+            break
+    return product
 
 
 def _row_keys(dataset: Dataset) -> np.ndarray:
