@@ -260,3 +260,11 @@ def test_pyarrow_splits_a_block_as_python_does_or_declines(text):
 def test_a_block_with_plain_quotes_is_left_to_pyarrow():
     columns = regular_columns('"a,""b""", 1\r\n"",2', ",", 2, threads=1)
     assert [column.to_pylist() for column in columns] == [['a,"b"', None], ["1", "2"]]
+
+
+def test_the_model_remembers_how_its_file_was_read(run):
+    Path("t.csv").write_text("x,price\n" + "-999,100\n1.500,1\n2.500,2\n3.500,3\n" * 20)
+    run(f"{TRAIN} --task regression --missing=-999 --decimal , --set n_estimators=20 learning_rate=1")
+    assert "Pass --decimal" in run("predict m.gpb t.csv --out p.csv", code=1).err
+    run("predict m.gpb t.csv --decimal , --out p.csv")
+    assert pd.read_csv("p.csv")["prediction"][:4].round().tolist() == [100, 1, 2, 3]

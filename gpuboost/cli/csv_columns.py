@@ -180,7 +180,7 @@ class CsvColumn:
         raise ValueError(f"{cell}, {problem}. {fix}")
 
 
-def decimal_mark(columns: Sequence[CsvColumn], given: str | None, delimiter: str) -> str:
+def decimal_mark(columns: Sequence[CsvColumn], given: str | None, expects_point: bool) -> str:
     """The one that all the numbers of the file agree on."""
     numeric = [column.first for column in columns if column.reading is Reading.FLOATS]
 
@@ -199,7 +199,7 @@ def decimal_mark(columns: Sequence[CsvColumn], given: str | None, delimiter: str
         if not given and (grouped := [cell for cell in ambiguous if mark not in cell.text]):
             say(f"{grouped[0]}, which is read as thousands, since {(point or comma)[0]}")
         return mark
-    if doubtful := [cell for cell in ambiguous if delimiter != "," or "," in cell.text]:
+    if doubtful := [cell for cell in ambiguous if not expects_point or "," in cell.text]:
         raise ValueError(
             f"{doubtful[0]}, which could be a fraction or thousands. Pass --decimal . or --decimal , "
             "to name the decimal mark"

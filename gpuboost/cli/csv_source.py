@@ -28,6 +28,7 @@ class CsvSource(Source):
         super().__init__(path, options.progress)
         self._file = file = CsvFile(path, options.encoding, options.delimiter, expected)
         self._decimal, self._missing = options.decimal, options.missing
+        self._trained_decimal = getattr(options, "trained_decimal", None)
         self._date_format, self._threads = options.date_format, thread_count(options.jobs)
         self.names = [name for name in file.header if name]
         if file.has_title:
@@ -97,6 +98,7 @@ class CsvSource(Source):
         try:
             for column in columns:
                 column.decide()
-            return decimal_mark(columns, self._decimal, self._file.delimiter)
+            expects_point = self._file.delimiter == "," and self._trained_decimal != ","
+            return decimal_mark(columns, self._decimal, expects_point)
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None

@@ -32,7 +32,9 @@ def evaluate(options: Namespace) -> None:
     metrics = metric_names(options.metric or _usual_metrics(model.loss), model.loss)
     saved = saved_columns(options.model)
     roles = {**saved.roles, **given_roles(options)}
-    source = open_source(options.file, options, [*(model.schema.names or ()), *roles.values()])
+    source = open_source(
+        options.file, saved.applied_to(options), [*(model.schema.names or ()), *roles.values()]
+    )
     roles = _completed(roles, estimator, source, options)
     scores, columns = _scored(estimator, source, roles, saved.dates)
     with source.blamed(roles):

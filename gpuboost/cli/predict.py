@@ -25,7 +25,7 @@ def predict(options: Namespace) -> None:
         check_table_name(options.out)
     estimator, saved = load(options.model, options.device, options.jobs), saved_columns(options.model)
     schema, roles = estimator.model_.schema, offset_role(estimator, {**saved.roles, **given_roles(options)})
-    source = open_source(options.file, options, [*(schema.names or ()), *options.keep])
+    source = open_source(options.file, saved.applied_to(options), [*(schema.names or ()), *options.keep])
     names = feature_names(schema, source, [*options.keep, *roles.values()])
     others = [*(Request(name, Kind.TEXT) for name in options.keep), *role_requests(roles, Kind.NUMBER)]
 

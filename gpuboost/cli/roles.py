@@ -21,10 +21,17 @@ OPTIONS = {
 
 
 class Columns(NamedTuple):
-    """A model that was saved from Python has neither."""
+    """A model that was saved from Python has none of these."""
 
     roles: Roles
     dates: Collection[str] | None = None  # the features that held dates or times
+    missing: Collection[str] = ()  # the words of --missing
+    decimal: str | None = None  # the mark of --decimal
+
+    def applied_to(self, options: Namespace) -> Namespace:
+        """The options for reading another file as the training file was read."""
+        remembered = {"missing": [*self.missing, *options.missing], "trained_decimal": self.decimal}
+        return Namespace(**vars(options) | remembered)
 
 
 def given_roles(options: Namespace) -> dict[str, str]:

@@ -37,7 +37,7 @@ def train(options: Namespace) -> None:
         valid.require([*features, *_validation_roles(valid, roles).values()])
 
     dataset, dates = _training_set(source, features, roles, task, params, options)
-    columns = Columns(roles, dates)
+    columns = Columns(roles, dates, options.missing, options.decimal)
     task = task or inferred_task(np.asarray(dataset.y), options.target)
     estimator = estimator_for(task, params, options.adaboost)
     _describe(dataset, features, task)
