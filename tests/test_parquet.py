@@ -128,6 +128,12 @@ def test_partition_folders_are_columns(tmp_path):
     )
 
 
+def test_partition_folders_keep_their_leading_zeros(tmp_path):
+    table = pa.table({"x": range(4), "code": ["01", "1", "001", "10"], "year": [1, 1, 2, 2]})
+    pq.write_to_dataset(table, tmp_path, ["code", "year"])
+    assert Dataset.from_parquet(tmp_path).schema.levels == [None, ["001", "01", "1", "10"], [1, 2]]
+
+
 def test_parts_are_bounded_and_columns_are_read_at_most_twice(small_parts, tmp_path, monkeypatch):
     scan, reads = parquet_files.ParquetFiles.scan, []
 

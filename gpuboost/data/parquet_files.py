@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.dataset
@@ -30,9 +31,9 @@ class ParquetFiles:
         for path in [source] if isinstance(source, str) else source:
             os.stat(path)  # PyArrow's own error is only the path
         with _blaming(self.label):
-            folders = "hive" if isinstance(source, str) and os.path.isdir(source) else None
+            folders = _folder_columns(source) if isinstance(source, str) and os.path.isdir(source) else None
             found = pyarrow.dataset.dataset(source, format="parquet", partitioning=folders)
-        self._files = [_File(fragment) for fragment in found.get_fragments()]
+        self._files = [_File(fragment, found.schema.names) for fragment in found.get_fragments()]
         self.n_rows = sum(file.n_rows for file in self._files)
         if not self.n_rows:
             raise ValueError(f"{self.label} has no rows")
@@ -67,14 +68,16 @@ class ParquetFiles:
 
 
 class _File:
-    def __init__(self, fragment: Any) -> None:
+    def __init__(self, fragment: Any, order: list[str]) -> None:
         self.path: str = fragment.path
-        self._keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
+        keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)  # in no particular order
         with _blaming(self.path):
             schema, self._metadata = fragment.physical_schema, fragment.metadata
         require_distinct(schema.names, self.path)
         self.n_rows: int = self._metadata.num_rows
-        self._keys = {name: pa.scalar(key) for name, key in self._keys.items() if name not in schema.names}
+        self._keys = {
+            name: pa.scalar(keys[name]) for name in order if name in keys and name not in schema.names
+        }
         self.types = {field.name: _scanned_type(field.type) for field in schema}
         self.types |= {name: _key_type(key) for name, key in self._keys.items()}
 
@@ -100,6 +103,21 @@ class _File:
         if field.name in self._keys:
             return pa.repeat(self._keys[field.name], len(batch)).dictionary_encode().cast(field.type)
         return batch.column(field.name).cast(field.type)
+
+
+def _folder_columns(folder: str) -> Any:
+    """The types of the `key=value` folders. PyArrow would take `007` for a number, and lose its zeros."""
+    found = pyarrow.dataset.dataset(folder, format="parquet", partitioning="hive")
+    padded = {
+        name
+        for fragment in found.get_fragments()
+        for name, key in pyarrow.dataset.get_partition_keys(fragment.partition_expression).items()
+        if isinstance(key, int) and f"/{name}={key}/" not in unquote(fragment.path)
+    }
+    if not padded:
+        return "hive"
+    fields = [key.with_type(pa.string()) if key.name in padded else key for key in found.partitioning.schema]
+    return pyarrow.dataset.partitioning(pa.schema(fields), flavor="hive")
 
 
 def require_columns(wanted: Iterable[str], names: Any, source: str) -> None:
