@@ -48,6 +48,11 @@ def test_just_the_copies_share_a_key_in_dense_and_sparse_tables(device):
     np.testing.assert_array_equal(keys_of(sparse.csr_array(x[REPEATS]), y[REPEATS], device), keys)
 
 
+def test_a_table_that_is_repeated_whole_has_copies_however_often():
+    x, y = numeric_table(100)
+    assert len(set(keys_of(np.tile(x, (30, 1)), np.tile(y, 30)))) == 100
+
+
 @pytest.mark.parametrize(
     "case", ["distinct rows", "few possible rows", "a catalogue", "other targets", "one row"]
 )

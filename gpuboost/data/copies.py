@@ -35,7 +35,9 @@ def keys_of_copies(dataset: Dataset, targets: Array) -> np.ndarray | None:
     parts = shard.peers.gather((keys[rows], shard.numbers()[rows], on_host(targets[rows])))
     sampled, numbers, labels = map(np.concatenate, zip(*parts, strict=True))
     counts = np.unique_counts(sampled).counts
-    if not 1 < len(counts) < (1 - least) * len(sampled) or np.median(counts) > MOST_COPIES:
+    if not 1 < len(counts) < (1 - least) * len(sampled):
+        return None
+    if np.median(counts) > MOST_COPIES * np.gcd.reduce(counts):  # the whole table may have been repeated
         return None
     order = np.lexsort((numbers, sampled))
     is_repeat = sampled[order[1:]] == sampled[order[:-1]]
