@@ -312,3 +312,9 @@ def test_importing_loads_no_table_library_or_compiler():
     subprocess.run(
         [sys.executable, "-c", script + f"assert not {heavy} & set(sys.modules) - known"], check=True
     )
+
+
+def test_whole_decimals_are_exact_levels():
+    ids = [2**60 + offset for offset in range(3)]
+    table = pa.table({"id": pa.array([*map(Decimal, ids)], pa.decimal128(38))})
+    assert Dataset(table, categorical_features=["id"], device="cpu").schema.levels == [ids]

@@ -246,3 +246,21 @@ def test_threads_share_a_model(device):
         for first, results in enumerate(pool.map(predict, range(4))):
             assert_same(results[0], expected[first::4])
             assert_same(results[1], expected[first::4])
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(str, int), (int, str)])
+def test_a_category_that_changed_its_type_is_refused(fitted, given):
+    codes = pd.DataFrame({"code": np.arange(50) % 5})
+    model = GPUBoostRegressor(n_estimators=2, categorical_features=["code"], device="cpu")
+    model.fit(codes.astype(fitted), codes["code"])
+    with pytest.raises(TypeError, match=r"'code'.*in training"):
+        model.predict(codes.astype(given))
+    with pytest.raises(TypeError, match=r"'code'.*in training"):
+        model.predict_row({"code": given(3)})
+
+
+@pytest.mark.parametrize("labels", [[1, 0], [2020, 2021], ["a", 2021]], ids=str)
+def test_a_series_is_matched_as_its_frame_is(labels):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=labels)
+    model = GPUBoostRegressor(n_estimators=5, device="cpu").fit(frame, frame.iloc[:, 0])
+    assert model.predict_row(frame.iloc[0]) == model.predict(frame)[0]

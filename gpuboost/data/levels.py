@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpuboost.data.arrays import moved
 from gpuboost.data.tables import Table, blaming
-from gpuboost.data.values import Level
+from gpuboost.data.values import Level, code_of_unseen
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.peers import Peers
 from gpuboost_kernels.steps import Array
@@ -76,9 +76,9 @@ def match_levels(table: Table, feature: int, numbering: Mapping[Any, int]) -> Ar
     """The level codes under a known numbering, in which unseen values are missing."""
     codes = table.xp.empty(len(table), np.min_scalar_type(len(numbering)))
     for rows, places, values in _pieces(table, feature):
-        codes[rows] = _renumbered(
-            table.xp, places, [numbering.get(each, 0) for each in values], len(numbering)
-        )
+        with blaming(table.label(feature)):
+            numbers = [numbering.get(each) or code_of_unseen(each, numbering) for each in values]
+        codes[rows] = _renumbered(table.xp, places, numbers, len(numbering))
     return codes
 
 

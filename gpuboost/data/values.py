@@ -3,6 +3,7 @@
 import datetime
 import numbers
 import sys
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -36,6 +37,8 @@ def plain(value: Any) -> Level | None:
         return int(value)
     if not hasattr(value, "__len__") and is_missing(value):
         return None
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return int(value)
     if isinstance(value, float | Decimal | numbers.Real):
         number = float(value)
         return int(number) if number.is_integer() else number
@@ -44,6 +47,15 @@ def plain(value: Any) -> Level | None:
     if isinstance(value, numbers.Complex):
         raise ValueError(COMPLEX_DATA)
     raise TypeError(f"each value of the argument must be a string or a number, not {type(value).__name__}")
+
+
+def code_of_unseen(value: Level | None, levels: Collection[Level]) -> int:
+    """A value that is no level counts as missing, unless it shows that its column has changed its type."""
+    is_text = isinstance(value, str)
+    if value is not None and levels and not any(isinstance(level, str) == is_text for level in levels):
+        now, then = ("text", "numbers or dates") if is_text else ("a number or a date", "text")
+        raise TypeError(f"{value!r} is {now}, but the categories were {then} in training")
+    return 0
 
 
 def seconds(times: np.ndarray) -> np.ndarray:

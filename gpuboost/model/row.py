@@ -12,7 +12,7 @@ from gpuboost.data import Schema
 from gpuboost.data.columns import FLOAT64
 from gpuboost.data.row_arrays import row_array
 from gpuboost.data.tables import blaming
-from gpuboost.data.values import Level, plain
+from gpuboost.data.values import Level, code_of_unseen, plain
 from gpuboost.model.replay import Recording, Replays, Sizes, WorkFor
 from gpuboost_kernels.steps import Array
 
@@ -49,6 +49,7 @@ class RowReader:
     def __init__(self, schema: Schema, values: np.ndarray) -> None:
         self.values = values
         self._keys: Sequence[str | int] = schema.names or range(schema.n_features)
+        self._has_names = schema.names is not None
         self._pick = itemgetter(*self._keys, self._keys[0])  # with two keys or more, it gives a tuple
         self._numberings = [*schema.numberings.items()]
         self._write = struct.Struct(f"{schema.n_features}d").pack_into
@@ -59,9 +60,8 @@ class RowReader:
         try:
             for feature, numbering in self._numberings:
                 value = values[feature]
-                values[feature] = numbering.get(
-                    value if type(value) is str else _level(value, numbering), math.nan
-                )
+                level = value if type(value) is str else _level(value, numbering)
+                values[feature] = numbering.get(level) or code_of_unseen(level, numbering) or math.nan
             if not NUMBERS.issuperset(map(type, values)):
                 for feature, value in enumerate(values):
                     if type(value) not in NUMBERS:
@@ -75,6 +75,8 @@ class RowReader:
             raise ValueError("the row has an integer that is too large for a float") from None
 
     def _listed(self, row: Any) -> list[Any]:
+        if hasattr(row, "iloc"):  # a Series is matched as its frame would be
+            row = {str(label): value for label, value in row.items()} if self._has_names else row.tolist()
         if hasattr(row, "keys"):
             try:
                 return list(self._pick(row)[:-1])
