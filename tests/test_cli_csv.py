@@ -266,5 +266,6 @@ def test_the_model_remembers_how_its_file_was_read(run):
     Path("t.csv").write_text("x,price\n" + "-999,100\n1.500,1\n2.500,2\n3.500,3\n" * 20)
     run(f"{TRAIN} --task regression --missing=-999 --decimal , --set n_estimators=20 learning_rate=1")
     assert "Pass --decimal" in run("predict m.gpb t.csv --out p.csv", code=1).err
-    run("predict m.gpb t.csv --decimal , --out p.csv")
+    run("predict m.gpb t.csv --decimal , --keep x --out p.csv")
+    assert pd.read_csv("p.csv")["x"][0] == -999
     assert pd.read_csv("p.csv")["prediction"][:4].round().tolist() == [100, 1, 2, 3]

@@ -30,9 +30,8 @@ def shape_for(params: Mapping[str, Any], encoding: Encoding, rows: int, scale: f
         leaves = min(leaves, max(rows, 2))
     counts = [len(features)]
     for stage in ("tree", "level", "node"):
-        counts.append(
-            max(1, math.ceil(counts[-1] * params[f"colsample_by{stage}"] - 0.5))
-        )  # a half goes down
+        nearest = math.ceil(counts[-1] * params[f"colsample_by{stage}"] - 0.5)  # a half goes down
+        counts.append(max(1, nearest))
     settings = Settings(
         seed=int(params["random_state"]),
         max_depth=int(depth),

@@ -51,7 +51,7 @@ class CsvColumn:
     reading: Reading
 
     def __init__(self, request: Request, date_format: str | None) -> None:
-        self.name, self._kind = request
+        self.name, self._kind = request.name, request.kind
         self._date_format = date_format
         self.first: dict[Form, Cell] = {}
         self._counts = Counter[Form]()

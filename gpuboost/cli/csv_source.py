@@ -62,7 +62,7 @@ class CsvSource(Source):
             written, count = [], 0
             with self._progress("Checking") as bar:
                 for block in self._file.blocks(self._threads):
-                    kept = each(CsvColumn.survey, self._cells(block, names), block.lines)
+                    kept = each(CsvColumn.survey, self._cells(block, requests), block.lines)
                     written.append((waiting.write(kept.serialize()), kept.schema))
                     count += len(kept)
                     bar.update(len(kept))
@@ -74,17 +74,21 @@ class CsvSource(Source):
             waiting.seek(0)
             parts = (pa.ipc.read_record_batch(waiting.read(size), schema).columns for size, schema in written)
             if any(column.needs_text_again() for column in columns):
-                parts = (self._cells(block, names) for block in self._file.blocks(self._threads))
+                parts = (self._cells(block, requests) for block in self._file.blocks(self._threads))
             for part in parts:
                 yield pa.table(each(CsvColumn.convert, part, decimal))
 
-    def _cells(self, block: Block, names: list[str]) -> list[pa.Array]:
+    def _cells(self, block: Block, requests: Sequence[Request]) -> list[pa.Array]:
         """Of those columns, and null where they hold a word of --missing."""
         by_name = dict(zip(self._file.header, block.columns, strict=True))
-        columns = [by_name[name] for name in names]
-        if not self._missing:
-            return columns
-        return [pc.if_else(pc.is_in(cells, pa.array(self._missing)), None, cells) for cells in columns]
+
+        def cells_of(request: Request) -> pa.Array:
+            cells = by_name[request.name]
+            if request.is_kept or not self._missing:
+                return cells
+            return pc.if_else(pc.is_in(cells, pa.array(self._missing)), None, cells)
+
+        return [*map(cells_of, requests)]
 
     def _remark_on_rows(self, last: Block) -> None:
         if self._file.first_gap:

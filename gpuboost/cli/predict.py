@@ -27,7 +27,10 @@ def predict(options: Namespace) -> None:
     schema, roles = estimator.model_.schema, offset_role(estimator, {**saved.roles, **given_roles(options)})
     source = open_source(options.file, saved.applied_to(options), [*(schema.names or ()), *options.keep])
     names = feature_names(schema, source, [*options.keep, *roles.values()])
-    others = [*(Request(name, Kind.TEXT) for name in options.keep), *role_requests(roles, Kind.NUMBER)]
+    others = [
+        *(Request(name, Kind.TEXT, is_kept=True) for name in options.keep),
+        *role_requests(roles, Kind.NUMBER),
+    ]
 
     def predictions() -> Iterator[pa.Table]:
         for part in model_parts(schema, saved.dates, source, names, others):

@@ -33,6 +33,7 @@ class Kind(Enum):
 class Request(NamedTuple):
     name: str
     kind: Kind
+    is_kept: bool = False  # it is copied to the output, so no word of it means a missing value
 
 
 class Source(ABC):

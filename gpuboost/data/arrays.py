@@ -34,7 +34,7 @@ def as_array(value: Any, argument: str, backend: Backend) -> tuple[Array, Any]:
 
 
 def _needs_dlpack(value: Any) -> bool:
-    """DLPack waits for the work that is queued on an array. The other interface must name a stream to."""
+    """DLPack waits for the work that is queued on an array. The other interface does if it names a stream."""
     return hasattr(value, "__dlpack__") and "stream" not in getattr(value, "__cuda_array_interface__", ())
 
 

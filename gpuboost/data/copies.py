@@ -7,13 +7,13 @@ import numpy as np
 
 from gpuboost.data.arrays import on_host
 from gpuboost.data.dataset import Dataset
+from gpuboost.data.edges import SAMPLE_ROWS
 from gpuboost.data.schema import Schema
 from gpuboost_kernels.portable.hashing import mix
 from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.sparse import Entries, SparseRows
 from gpuboost_kernels.steps import Array
 
-SAMPLE_ROWS = 1 << 16
 FEWEST_COPIES = 0.01  # of the rows
 BEYOND_CHANCE = 4  # times the share of the possible rows that the table could fill
 MOST_COPIES = 10  # of the typical row
