@@ -29,12 +29,9 @@ def learn_encoding(
     if not groups:
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
     keys = keys_of_copies(dataset, examples.targets)
-    residuals, buckets, has_copies = (
-        Residuals(examples, loss),
-        buckets_of(examples, seed, keys),
-        keys is not None,
-    )
-    del keys
+    buckets, has_copies = buckets_of(examples, seed, keys), keys is not None
+    del keys  # eight bytes a row
+    residuals = Residuals(examples, loss)
     pairs = choose_pairs(examples, loss, residuals, buckets) if allow_pairs else []
     features = schema.n_features - len(groups) + (len(groups) + len(pairs)) * (residuals.lanes + 1)
     if features > MAX_FEATURES:
