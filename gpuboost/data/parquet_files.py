@@ -31,8 +31,10 @@ class ParquetFiles:
         for path in [source] if isinstance(source, str) else source:
             os.stat(path)  # PyArrow's own error is only the path
         with _blaming(self.label):
-            folders = _folder_columns(source) if isinstance(source, str) and os.path.isdir(source) else None
+            folders = "hive" if isinstance(source, str) and os.path.isdir(source) else None
             found = pyarrow.dataset.dataset(source, format="parquet", partitioning=folders)
+            if retyped := _with_padded_keys_as_text(found):
+                found = pyarrow.dataset.dataset(source, format="parquet", partitioning=retyped)
         self._files = [_File(fragment, found.schema.names) for fragment in found.get_fragments()]
         self.n_rows = sum(file.n_rows for file in self._files)
         if not self.n_rows:
@@ -105,9 +107,8 @@ class _File:
         return batch.column(field.name).cast(field.type)
 
 
-def _folder_columns(folder: str) -> Any:
-    """The types of the `key=value` folders. PyArrow would take `007` for a number, and lose its zeros."""
-    found = pyarrow.dataset.dataset(folder, format="parquet", partitioning="hive")
+def _with_padded_keys_as_text(found: Any) -> Any:
+    """Another partitioning, if PyArrow took a folder such as `key=007` for a number and lost its zeros."""
     padded = {
         name
         for fragment in found.get_fragments()
@@ -115,7 +116,7 @@ def _folder_columns(folder: str) -> Any:
         if isinstance(key, int) and f"/{name}={key}/" not in unquote(fragment.path)
     }
     if not padded:
-        return "hive"
+        return None
     fields = [key.with_type(pa.string()) if key.name in padded else key for key in found.partitioning.schema]
     return pyarrow.dataset.partitioning(pa.schema(fields), flavor="hive")
 
