@@ -106,8 +106,8 @@ def test_only_categories_are_left_to_our_rules(source):
         for name, value in kind(**translate_params({}, source)).get_params().items()
         if is_auto(value)
     }
-    left.discard("category_encoding")
-    assert left == {"device", "verbose", "eval_metric", "categorical_features", "huber_delta"}
+    encoding = set() if source == "catboost" else {"category_encoding"}
+    assert left == {"device", "verbose", "eval_metric", "categorical_features", "huber_delta"} | encoding
 
 
 @pytest.mark.parametrize(
