@@ -259,6 +259,24 @@ def test_a_category_that_changed_its_type_is_refused(fitted, given):
         model.predict_row({"code": given(3)})
 
 
+@pytest.mark.parametrize(("fitted", "given"), [("f4", "f8"), ("f8", "f4")])
+def test_fractional_categories_match_across_precisions(fitted, given):
+    doses = np.array([[0.1], [0.25], [1.7], [33.3]] * 20)
+    model = GPUBoostRegressor(n_estimators=5, categorical_features=[0], device="cpu")
+    expected = model.fit(doses.astype(fitted), doses[:, 0]).predict(doses.astype(fitted))
+    assert_same(model.predict(doses.astype(given)), expected)
+    assert model.predict_row(doses.astype(given)[3]) == expected[3] != expected[0]
+    assert model.predict_row([0.1 + 1e-6]) == model.predict_row([None])
+
+
+def test_columns_with_several_levels_of_labels_match_by_name():
+    labels = pd.MultiIndex.from_product([["price"], ["mean", "max"]])
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=labels)
+    model = GPUBoostRegressor(n_estimators=5, device="cpu").fit(frame, frame.iloc[:, 0])
+    assert_same(model.predict(frame.iloc[:, ::-1]), model.predict(frame))
+    assert model.predict_row(frame.iloc[0, ::-1]) == model.predict(frame)[0]
+
+
 @pytest.mark.parametrize("labels", [[1, 0], [2020, 2021], ["a", 2021]], ids=str)
 def test_a_series_is_matched_as_its_frame_is(labels):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=labels)

@@ -108,7 +108,7 @@ def _from_array(array: Array, xp: Any, names: list[str] | None = None) -> Table:
 
 def _from_pandas(frame: Any, wanted: list[str] | None) -> Table:
     labels = frame.columns.tolist()
-    names = [*map(str, labels)] if any(isinstance(label, str) for label in labels) else None
+    names = [*map(str, labels)] if any(isinstance(label, str | tuple) for label in labels) else None
     if (positions := _positions(names, wanted)) is not None:
         columns = [frame.iloc[:, position] for position in positions]  # picking all at once would copy them
         return _from_columns(wanted, len(frame), columns, pandas_column)

@@ -3,7 +3,7 @@
 import datetime
 import numbers
 import sys
-from collections.abc import Collection
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -49,13 +49,19 @@ def plain(value: Any) -> Level | None:
     raise TypeError(f"each value of the argument must be a string or a number, not {type(value).__name__}")
 
 
-def code_of_unseen(value: Level | None, levels: Collection[Level]) -> int:
-    """A value that is no level counts as missing, unless it shows that its column has changed its type."""
+def code_of_unseen(value: Level | None, levels: Mapping[Level, int]) -> int:
+    """A value that is no level counts as missing, unless it shows that its column has changed its type.
+
+    A fraction such as 0.1 is one level, whether it is held as float32 or as float64.
+    """
     is_text = isinstance(value, str)
     if value is not None and levels and not any(isinstance(level, str) == is_text for level in levels):
         now, then = ("text", "numbers or dates") if is_text else ("a number or a date", "text")
         raise TypeError(f"{value!r} is {now}, but the categories were {then} in training")
-    return 0
+    if not isinstance(value, float):
+        return 0
+    narrow = np.float32(value)
+    return levels.get(float(str(narrow)) if float(narrow) == value else float(narrow), 0)
 
 
 def seconds(times: np.ndarray) -> np.ndarray:
