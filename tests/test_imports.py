@@ -38,6 +38,13 @@ def test_an_interrupt_during_the_imports_shows_no_traceback():
     assert (result.returncode, result.stderr) == (130, "gpuboost: interrupted\n")
 
 
+@pytest.mark.parametrize("verbose", ["auto", True])
+def test_a_fit_leaves_the_start_method_of_multiprocessing_open(verbose):
+    fit = f"gpuboost.GPUBoostRegressor(n_estimators=2, verbose={verbose!r}).fit([[0], [1]], [0, 1])"
+    result = in_new_process(f"import gpuboost, multiprocessing as m; {fit}; m.set_start_method('spawn')")
+    assert result.returncode == 0, result.stderr
+
+
 def test_names_are_listed_before_they_are_used():
     listed = in_new_process("import gpuboost; print(*dir(gpuboost))").stdout.split()
     scope = {}

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Sequence
 from shlex import quote
 
-from tqdm import tqdm
+from gpuboost.data.progress import Bar
 
 
 def say(text: str) -> None:
     """On standard error, above any progress bar."""
-    tqdm.write(f"gpuboost: {text}", sys.stderr)
+    Bar.write(f"gpuboost: {text}", sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

@@ -6,10 +6,17 @@ from contextvars import ContextVar
 from typing import Any
 
 from tqdm.auto import tqdm
+from tqdm.std import TqdmDefaultWriteLock
 
 QUIET_SECONDS = 2  # shorter work shows no progress bar by default
 
 _screen: ContextVar[Any] = ContextVar("screen", default=None)
+
+
+class Bar(tqdm):
+    """tqdm's own lock would start a process and fix multiprocessing's start method; its monitor, a thread."""
+
+    _lock, monitor_interval = TqdmDefaultWriteLock.th_lock, 0
 
 
 @contextmanager
@@ -22,9 +29,9 @@ def showing_on(screen: Any) -> Iterator[None]:
         _screen.reset(token)
 
 
-def progress_bar(verbose: bool | str, **options: Any) -> tqdm:
+def progress_bar(verbose: bool | str, **options: Any) -> Bar:
     """With "auto", only long work shows one, and only on a terminal or in a notebook."""
-    options["file"] = _screen.get()
+    options |= {"file": _screen.get(), "miniters": 1}
     if verbose == "auto":
-        return tqdm(disable=None, delay=QUIET_SECONDS, leave=False, **options)
-    return tqdm(disable=not verbose, **options)
+        return Bar(disable=None, delay=QUIET_SECONDS, leave=False, **options)
+    return Bar(disable=not verbose, **options)
