@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 
 from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.devices import backend_for
 from gpuboost.losses.base import OBJECTIVES
+from gpuboost.losses.log_loss import class_log_odds, softmax_normalisers
 from gpuboost.metrics import measure
 from problems import Problem, examples_at, problems, scores_for
 from support import PLAIN, classes_of, numeric_table
@@ -33,7 +34,7 @@ def test_classification(backend, task, size, rows, step):
     loss, (_, y, columns) = problem.loss(), problem.data(rows)
     scores = scores_for(loss, rows, step)
     if task == "multilabel" or size == 2:
-        truth, chances = y.reshape(rows, -1), expit(scores)
+        truth, chances, odds = y.reshape(rows, -1), expit(scores), scores
         pairs = zip(truth.T, chances.T, strict=True)
         log_loss = np.mean([reference.log_loss(*pair, **columns) for pair in pairs])
         error = reference.hamming_loss(truth, chances > 0.5, **columns)
@@ -41,24 +42,31 @@ def test_classification(backend, task, size, rows, step):
         truth, chances = np.eye(size)[y], softmax(scores, axis=1)
         log_loss = reference.log_loss(y, chances, **columns)
         error = reference.zero_one_loss(y, chances.argmax(axis=1), **columns)
-        # Probabilities that are equal on paper tie or not by rounding, so the curves take the link's own.
-        for row in range(rows):
-            loss.link()[0](row, scores.T.astype(np.float32), None, 1, chances)
+        # Odds that are equal on paper tie or not by rounding, so the curves take the loss's own.
+        normalisers, update = softmax_normalisers(examples := examples_at(CPU, loss, y, scores))
+        CPU.run(update)
+        odds = np.array(
+            [class_log_odds(*at, examples.rows.scores, normalisers) for at in np.ndindex(rows, size)]
+        )
+        odds = odds.reshape(rows, size)
+        others = [logsumexp(np.delete(scores, own, axis=1), axis=1) for own in range(size)]
+        assert odds == pytest.approx(scores - np.transpose(others), abs=2e-6)
     expected = {
         "log_loss": log_loss,
         "error": error,
         "rmse": reference.mean_squared_error(truth, chances, **columns) ** 0.5,
         "mae": reference.mean_absolute_error(truth, chances, **columns),
     }
-    odds = (chances / (1 - chances)).astype(np.float32)
     expected["auc"] = reference.roc_auc_score(truth, odds, **columns)
     expected["average_precision"] = reference.average_precision_score(truth, odds, **columns)
     check(backend, loss, y, scores, columns, expected)
 
 
-def test_confident_scores_keep_their_order():
-    loss, scores = Problem("classification", "log_loss", 2).loss(), np.array([-30, -29, 29, 30.0])
-    assert measure("auc", examples_at(CPU, loss, np.array([0, 1, 0, 1]), scores), loss) == {"auc": 0.75}
+@pytest.mark.parametrize("size", [2, 3])
+def test_confident_scores_keep_their_order(backend, size):
+    loss, scores = Problem("classification", "log_loss", size).loss(), np.array([-300, -299, 299, 300.0])
+    scores = scores if size == 2 else np.outer(scores, [-1, 1, 0])
+    assert measure("auc", examples_at(backend, loss, np.array([0, 1, 0, 1]), scores), loss) == {"auc": 0.75}
 
 
 @pytest.mark.parametrize("size", [1, 2])

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuboost.losses.base import Loss, PerRow, elementwise, logs, objective
 from gpuboost.losses.examples import Examples, Rows
-from gpuboost_kernels.portable.maths import F, exp, larger, log, softplus
+from gpuboost_kernels.portable.maths import F, exp, larger, log, log1p, softplus
 from gpuboost_kernels.steps import Array, Function, Scalar, Steps
 
 SMALLEST_HESSIAN = F(1e-16)  # keeps Newton steps finite once classes are separated
@@ -116,6 +116,19 @@ def softmax(row: int, output: int, rows: Rows, normalisers: Array) -> tuple[Scal
 
 def class_surprise(row: int, lane: int, rows: Rows, normalisers: Array) -> Scalar:
     return normalisers[row] - rows.scores[np.int64(rows.targets[0, row]), row]
+
+
+def class_log_odds(row: int, output: int, scores: Array, normalisers: Array) -> Scalar:
+    """Of one class against the rest. Only a likely class needs their own sum."""
+    log_chance = scores[output, row] - normalisers[row]
+    if log_chance < F(-0.5):
+        return log_chance - log1p(-exp(log_chance))
+    peak, total = F(-np.inf), F(0)
+    for other in range(len(scores)):
+        peak = peak if other == output else larger(scores[other, row], peak)
+    for other in range(len(scores)):
+        total += F(0) if other == output else exp(scores[other, row] - peak)
+    return scores[output, row] - peak - log(total)
 
 
 def class_probabilities(row: int, scores: Array, shifts: Array, scale: float, out: Array) -> None:

@@ -1,7 +1,7 @@
 """Areas under the ROC and precision-recall curves. With more classes or labels, the mean over them.
 
-Each class's rows are sorted by its probability. A run of ties is one point of the curve, and its last
-row adds that point's share.
+Each class's rows are sorted by its log-odds, which stay apart where probabilities round to 1. A run of ties
+is one point of the curve, and its last row adds that point's share.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuboost.losses.base import PerRow
 from gpuboost.losses.examples import Rows
+from gpuboost.losses.log_loss import class_log_odds, class_probabilities, softmax_normalisers
 from gpuboost.losses.ranks import SLOT_MASK, Groups, ends_ties, key_of, sort_groups, ties_begin
 from gpuboost.metrics.base import Measurement, Subject, across_rows, metric, total_of, undefined
 from gpuboost.metrics.classes import has_probabilities
@@ -26,9 +27,11 @@ class Curves(NamedTuple):
     rows: int
 
 
-def _write_key(row: int, curve: int, probabilities: Array, columns: Array, keys: Array) -> None:
-    probability, slot = probabilities[row, columns[curve]], curve * len(probabilities) + row
-    keys[slot] = key_of(probability / (1.0 - probability), slot)  # float32 odds stay distinct near 1
+def _write_key(row: int, curve: int, scores: Array, normalisers: Array, outputs: Array, keys: Array) -> None:
+    """Without the `normalisers` of a softmax, a score is a multiple of the log-odds."""
+    output, slot = outputs[curve], curve * scores.shape[1] + row
+    log_odds = class_log_odds(row, output, scores, normalisers) if len(normalisers) else scores[output, row]
+    keys[slot] = key_of(log_odds, slot)
 
 
 def _weigh(
@@ -67,33 +70,37 @@ def _precision_share(row: int, curve: int, curves: Curves) -> Scalar:
 
 
 def _members(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
-    """The probability columns that have both positive and negative rows, and each one's positives."""
-    targets, classes = subject.backend.to_host(subject.examples.rows.targets), subject.loss.link()[1]
-    if subject.loss.task == "multilabel":
-        columns, members = np.arange(classes), targets == 1
-    else:
-        columns = np.arange(1 if classes == 2 else 0, classes)
-        members = targets == columns[:, None].astype(F)
+    """The outputs that have both positive and negative rows, and each one's positives."""
+    targets, outputs = subject.backend.to_host(subject.examples.rows.targets), np.arange(subject.loss.outputs)
+    members = targets == (outputs[:, None].astype(F) if _is_softmax(subject) else 1)
     mixed = members.any(axis=1) & ~members.all(axis=1)
-    return columns[mixed], members[mixed].view(np.uint8)
+    return outputs[mixed], members[mixed].view(np.uint8)
+
+
+def _is_softmax(subject: Subject) -> bool:
+    return subject.loss.link()[0] is class_probabilities
 
 
 @across_rows
 def _area(subject: Subject, name: str, share: Function) -> Measurement:
-    backend, examples, (columns, members) = subject.backend, subject.examples, _members(subject)
-    count, curves = examples.count, len(columns)
+    backend, examples, (outputs, members) = subject.backend, subject.examples, _members(subject)
+    count, curves = examples.count, len(outputs)
     if not curves:
         return undefined(backend, name, "has only one class")
     if members.size > SLOT_MASK:
         raise ValueError(f"{name} takes at most {SLOT_MASK} rows times classes, not {members.size}")
-    linked, link = subject.linked()
+    normalisers, update = (
+        softmax_normalisers(examples) if _is_softmax(subject) else (backend.xp.empty(0, F), [])
+    )
     keys, sizes = backend.xp.empty(members.size, np.int64), np.full(curves, count)
     ordered, sort = sort_groups(backend, sizes, Groups.of(backend, sizes), keys)
     terms, totals, accumulate = running_totals(backend, 2, members.size)
     members, unit = backend.to_device(members), weight_unit(members.size)
     steps = [
-        link,
-        backend.map(_write_key, (count, curves), linked.values, backend.to_device(columns), keys),
+        update,
+        backend.map(
+            _write_key, (count, curves), examples.rows.scores, normalisers, backend.to_device(outputs), keys
+        ),
         sort,
         backend.map(_weigh, (count, curves), examples.rows, members, ordered, unit, terms),
         accumulate,
