@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from gpuboost.model.file import FilePath
+from gpuboost.paths import FilePath
 
 
 @dataclass

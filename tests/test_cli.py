@@ -133,6 +133,12 @@ def test_weights_offsets_and_column_choices(run):
     }
 
 
+def test_a_refitted_model_reports_its_best_held_out_round(run):
+    write(y=SIGNAL)
+    printed = run(TRAIN).out
+    assert f"Validation rmse: {load('m.gpb').best_score_:.6g}" in printed
+
+
 def test_evaluate_agrees_with_validation_and_with_scikit_learn(run):
     table = write(y=np.array(["007", "1", "x"])[classes_of(SIGNAL, 3)])
     valid = table[table["y"] != "x"]  # by itself, it would seem to hold numbers

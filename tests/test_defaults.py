@@ -82,6 +82,35 @@ def test_a_holdout_that_says_nothing_does_not_decide():
     assert explicit.fit(x, y, groups=np.arange(400) % 2).model_.trees.forest.weights[0] == 200
 
 
+def test_many_large_labels_are_no_outliers():
+    x, signal = numeric_table(600)
+    residue = np.random.default_rng(0).normal(size=600) * 1e-14
+    for y in np.where(signal > 1, signal, residue), np.c_[signal, -signal, 1e6 * signal]:
+        assert GPUBoostRegressor(device="cpu").fit(x, y).best_iteration_ is not None
+
+
+@pytest.mark.filterwarnings("ignore:auc is undefined")
+@pytest.mark.parametrize("has_eval_set", [False, True])
+def test_an_undefined_metric_does_not_end_a_fit_that_is_not_refitted(has_eval_set):
+    x, signal = numeric_table(600)
+    y = signal > np.sort(signal)[-4]
+    model = GPUBoostClassifier(eval_metric="auc", refit=False, device="cpu")
+    assert model.fit(x, y, eval_set=[(x[~y], y[~y])] * has_eval_set).n_estimators_ == 100
+
+
+def test_naming_the_default_policy_changes_nothing():
+    x, signal = numeric_table(300)
+    models = (GPUBoostClassifier(grow_policy=each, device="cpu") for each in ("auto", "leafwise"))
+    assert_same_model(*(each.fit(x, classes_of(signal, 3)) for each in models))
+
+
+def test_cox_does_not_diverge_without_a_penalty():
+    x, signal = numeric_table(1000)
+    times = np.exp(-signal) * np.random.default_rng(0).exponential(size=1000)
+    model = GPUBoostSurvival(n_estimators=100, step="gradient", subsample=0.6, device="cpu").fit(x, times)
+    assert abs(model.predict_raw(x)).max() < 20
+
+
 def test_predicted_variances_do_not_collapse():
     x, y = np.split(np.random.default_rng(0).normal(size=(8000, 7)), [6], axis=1)
     model = GPUBoostRegressor(objective="normal", n_estimators=100, device="cpu").fit(x[:4000], y[:4000, 0])

@@ -116,6 +116,34 @@ def test_dart_stops_early_with_the_weights_of_its_best_round():
     assert_same_model(model, shorter.fit(x[:200], y[:200]))
 
 
+@pytest.mark.parametrize("rates", [(0.1, 0.1), (0.1, 0), (0, 0.1)], ids=str)
+def test_a_continued_fit_does_not_cut_back_trees_that_dart_has_rescaled(rates):
+    watched = numeric_table(300, seed=1)
+    model = GPUBoostRegressor(n_estimators=60, warm_start=True, **PLAIN | {"learning_rate": 1.0})
+    model.set_params(dropout_rate=rates[0]).fit(*numeric_table(300), eval_set=[watched])
+    assert model.best_iteration_ < 59
+    model.set_params(n_estimators=200, early_stopping_rounds=60, dropout_rate=rates[1])
+    model.fit(*numeric_table(300), eval_set=[watched])
+    assert model.evaluate(*watched)["rmse"] == pytest.approx(model.best_score_, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("params", "sizes"),
+    [
+        ({"objective": "normal"}, [1e-6]),
+        ({}, [1, 1e6, 1e6]),
+        ({"multi_strategy": "multi_output_tree"}, [1, 1e6]),
+    ],
+    ids=str,
+)
+def test_dart_learns_a_small_target(cuda, params, sizes):
+    x, signal = numeric_table(300)
+    y = np.outer(signal, sizes)
+    model = GPUBoostRegressor(n_estimators=4, max_depth=3, dropout_rate=0.3, **PLAIN | params)
+    predicted = fit_on_every_device(model, x, y.squeeze()).predict(x)
+    assert np.std(predicted[:, 0] - y[:, 0]) < 0.9 * np.std(y[:, 0])
+
+
 def test_vector_leaves_are_a_multi_output_least_squares_tree():
     from sklearn.tree import DecisionTreeRegressor
 

@@ -5,6 +5,7 @@ import hashlib
 import os
 import pickle
 import stat
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -49,6 +50,17 @@ def test_damage_is_named(path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ModelFileError, match=message):
         load(path, device="cpu")
+
+
+def test_a_subclass_is_loaded_as_its_base(path):
+    @dataclass(kw_only=True)
+    class Mine(GPUBoostClassifier):
+        note: str = "extra"
+
+    frame, signal = mixed_table(100)
+    (model := Mine(n_estimators=2, **PLAIN).fit(frame, signal > 0)).save(path)
+    assert type(load(path)) is GPUBoostClassifier
+    assert_same_model(load(path), model)
 
 
 def test_any_flipped_bit_is_refused(path):

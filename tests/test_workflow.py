@@ -8,11 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit, StratifiedKFold, TimeSeriesSplit
 
-from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, cross_validate, load
+from gpuboost import (
+    Dataset,
+    GPUBoostClassifier,
+    GPUBoostRanker,
+    GPUBoostRegressor,
+    GPUBoostSurvival,
+    cross_validate,
+    load,
+)
 from gpuboost.boosting.held_rows import held_out
 from gpuboost.callbacks import Callback, Checkpoint, LearningRateSchedule
 from gpuboost.data.shards import Shard
@@ -209,6 +218,40 @@ def test_warm_start_neither_ignores_a_change_nor_validates_on_rows_it_has_seen()
         continued(early_stopping_rounds=5)
     with pytest.warns(UserWarning, match="adds no rounds"):
         continued(n_estimators="auto")
+
+
+def test_warm_start_refuses_other_settings_of_the_loss():
+    model = GPUBoostRegressor(objective="quantile", quantile=0.1, n_estimators=2, warm_start=True, **PLAIN)
+    model.fit(*numeric_table(100)).set_params(quantile=0.9, n_estimators=4)
+    with pytest.raises(ValueError, match=r"same objective.*0\.1.*0\.9"):
+        model.fit(*numeric_table(100))
+
+
+def test_groups_may_not_part_a_query():
+    (x, signal), rows = numeric_table(200), np.arange(200)
+    model = GPUBoostRanker(n_estimators=3, early_stopping_rounds=2, device="cpu")
+    assert model.fit(x, classes_of(signal, 3), qid=rows // 10, groups=rows // 20).best_iteration_ is not None
+    with pytest.raises(ValueError, match="keep each query whole, but they part the rows 10 and 15"):
+        model.fit(x, classes_of(signal, 3), qid=rows // 10, groups=rows // 15)
+
+
+def test_scikit_learn_cannot_score_censored_times_as_observed():
+    x, signal = numeric_table(200)
+    times, event = np.exp(signal), np.arange(200) % 2
+    search = GridSearchCV(GPUBoostSurvival(n_estimators=3, device="cpu"), {}, cv=2, error_score="raise")
+    with pytest.raises(ValueError, match="fitted with event, so it needs one"):
+        search.fit(x, times, event=event)
+    with config_context(enable_metadata_routing=True):
+        search.estimator.set_fit_request(event=True).set_score_request(event=True)
+        found = search.fit(x, times, event=event).cv_results_["split0_test_score"]
+    fitted = search.estimator.fit(x[100:], times[100:], event=event[100:])
+    assert found == fitted.score(x[:100], times[:100], event=event[:100])
+
+
+def test_evaluate_bins_as_the_fit_did():
+    model = GPUBoostRegressor(n_estimators=2, **PLAIN).fit(*numeric_table(100))
+    expected = model.evaluate(*numeric_table(100))
+    assert model.set_params(max_bin=16).evaluate(*numeric_table(100)) == expected
 
 
 def test_the_progress_bar_shows_rounds_and_metrics(capsys):

@@ -1,11 +1,12 @@
 """DART: each round is fitted with some earlier rounds dropped, and then shares their weight.
 
-Leaves are kept on a grid, so float32 sums of them are exact while scores stay below 64. The running
-sum then depends only on the present trees, and a resumed fit continues as the first would have.
+Leaves are kept on a grid, so float32 sums of them are exact while scores stay below 64 times their usual
+size. The running sum then depends only on the present trees, and a resumed fit continues as the first would.
 """
 
 import weakref
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gpuboost.boosting.method import Setup
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.steps import Array, OnHost, Steps
 
-GRID = np.float32(2.0**-18)
+GRID = 2.0**-18
 MOST_DROPPED = 50  # rounds
 
 
@@ -27,6 +28,7 @@ class Dart(GradientBoosting):
             for each in (setup.train, *setup.others)
             for scores in [each.examples.rows.scores]
         ]
+        self._grids = (GRID * setup.loss.score_sizes(setup.train.examples)).astype(np.float32)
         self._dropped = np.empty(0, np.int64)
         self._best: Trees | None = None
 
@@ -54,15 +56,15 @@ class Dart(GradientBoosting):
         rounds = rounds[draws[rounds] < self.setup.params["dropout_rate"]]
         self._dropped = (rounds[:, None] * per_round + np.arange(per_round)).reshape(-1)
         if len(rounds):
-            self._add(_scaled(self.trees().picked(self._dropped), -1))
+            self._add(self._scaled(self.trees().picked(self._dropped), -1))
 
     def _restore(self) -> None:
         """With k dropped at the rate r, they shrink to k / (k + r), and the new trees to 1 / (k + r)."""
         count, rate = len(self._dropped) // self.journal.trees_per_round, self.journal.rate
-        parts = [_scaled(self.journal.trees(1), 1 / (count + rate) if count else 1)]
+        parts = [self._scaled(self.journal.trees(1), 1 / (count + rate) if count else 1)]
         if count:
             kept = self.trees()
-            parts.append(_scaled(kept.picked(self._dropped), count / (count + rate)))
+            parts.append(self._scaled(kept.picked(self._dropped), count / (count + rate)))
             values = kept.forest.values.copy()  # snapshots share the old array
             values[kept.nodes_of(self._dropped)] = parts[1].forest.values
             self._parts = [kept.with_values(values)]
@@ -91,9 +93,13 @@ class Dart(GradientBoosting):
     def best_trees(self, rounds: int) -> Trees:
         return self._best or super().best_trees(rounds)
 
+    def recalls_best(self, earlier: Mapping[str, Any]) -> bool:
+        return self._best is not None
 
-def _scaled(trees: Trees, factor: float) -> Trees:
-    return trees.with_values(np.rint(trees.forest.values * np.float32(factor) / GRID) * GRID)
+    def _scaled(self, rounds: Trees, factor: float) -> Trees:
+        values = rounds.forest.values
+        grids = np.resize(self._grids, (len(rounds), values.shape[1])).repeat(rounds.sizes, axis=0)
+        return rounds.with_values(np.rint(values * np.float32(factor) / grids) * grids)
 
 
 def _total(row: int, output: int, base: Array, sums: Array, scores: Array) -> None:

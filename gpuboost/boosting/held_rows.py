@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.data.arrays import on_host
+from gpuboost.data.arrays import first_true, on_host
 from gpuboost.data.row_arrays import row_array
 from gpuboost.data.shards import Shard
 from gpuboost.data.workers import spans
@@ -25,7 +25,13 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
     are_kept = hasattr(groups, "__len__") and len(groups) == len(dataset)
     shard = dataset.shard if are_kept else dataset.source
     groups = on_host(row_array(groups, "groups", shard.count, dataset.backend, shard.number_of))
-    return groups if are_kept else dataset.kept(groups)
+    groups = groups if are_kept else dataset.kept(groups)
+    if dataset.qid is not None:
+        _, firsts, queries = np.unique(on_host(dataset.qid), return_index=True, return_inverse=True)
+        if cell := first_true(groups != groups[firsts][queries]):
+            row, first = dataset.source_row(cell[0]), dataset.source_row(firsts[queries[cell]])
+            raise ValueError(f"groups must keep each query whole, but they part the rows {first} and {row}")
+    return groups
 
 
 def held_out(

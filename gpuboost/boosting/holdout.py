@@ -11,7 +11,7 @@ from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
 from gpuboost.data.arrays import on_host
 from gpuboost.data.copies import keys_of_copies
-from gpuboost.model.file import FilePath
+from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
 SPLIT = "validation_fraction", "validation_split", "random_state"
@@ -24,7 +24,7 @@ class Choices(NamedTuple):
     first: dict[str, Any]
     others: Sequence[dict[str, Any]] = ()
     handicap: float = 0.0  # the share by which another's held-out score must beat the first's
-    blind_rounds: int | None = None  # to take if nothing can be held out; by default all that are allowed
+    blind_rounds: int | None = None  # to take if nothing can be measured; by default all that are allowed
 
 
 class Holdout(NamedTuple):
@@ -37,16 +37,24 @@ def train_with_holdout(
     job: Job, holdout: Holdout, choices: Choices, save: Callable[[Outcome, FilePath], None]
 ) -> Outcome:
     params, dataset = job.params, job.data.dataset
-    groups = groups_of(dataset, holdout.groups)
-    if job.eval_sets or not params["early_stopping_rounds"]:
+    groups, blind_rounds = groups_of(dataset, holdout.groups), choices.blind_rounds or params["n_estimators"]
+
+    def stopped_early(job: Job) -> Outcome:
+        outcome = train(job, save)
+        is_blind = _loss(outcome) == math.inf and not job.earlier
+        return train(_for_rounds(job, params, blind_rounds), save) if is_blind else outcome
+
+    if not params["early_stopping_rounds"]:
         return train(job, save)
+    if job.eval_sets:
+        return stopped_early(job)
     if job.earlier and not (
         job.earlier.history.stage == ON_SPLIT and all(job.earlier.params[k] == params[k] for k in SPLIT)
     ):
         raise ValueError(
             "warm_start's model was trained on the rows that early stopping would hold out: pass eval_set"
         )
-    held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
+    held = _held(job, holdout, groups)
     if not dataset.shard.peers.total(held.any()):
         return train(_for_rounds(job, params, blind_rounds), save)
     check_targets(job)  # on all the rows, so that an error names the first bad one
@@ -54,7 +62,7 @@ def train_with_holdout(
     trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=ON_SPLIT)
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
-        return train(trial, save)
+        return stopped_early(trial)
     first, *others = (
         train(replace(trial, params={**params, **each, "callbacks": None}), save)
         for each in ({}, *choices.others)

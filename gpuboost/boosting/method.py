@@ -73,6 +73,10 @@ class Method:
         """The model as it was after its best round, which was this many rounds in."""
         return self.trees().first(rounds * self.journal.trees_per_round)
 
+    def recalls_best(self, earlier: Mapping[str, Any]) -> bool:
+        """Whether `best_trees` can return to a round of the resumed fit, which had those parameters."""
+        return not earlier.get("dropout_rate")
+
     def finished(self, model: Model) -> Model:
         """The method's last word on a model made from its trees."""
         return model

@@ -80,15 +80,19 @@ class Monitor:
             history.higher_is_better = measurement.higher_is_better
         return history.best_round == round_
 
-    def resume(self, earlier: History) -> None:
-        """Continues the history of an earlier fit, if its last round measures as the model does now."""
+    def resume(self, earlier: History, recalls_best: bool) -> None:
+        """Continues the history of an earlier fit, if its last round measures as the model does now.
+
+        Early stopping starts afresh unless the method `recalls_best`: the model at that fit's best round.
+        """
         now, earlier = self.measure_now(), earlier.first(self._first_round)
         then = {
             group: {name: row[-1] for name, row in named.items() if row}
             for group, named in earlier.values.items()
         }
-        if repr(now) == repr(then):  # the order matters too, since the last metric decides
+        is_same = repr(now) == repr(then)  # the order matters too, since the last metric decides
+        if is_same and (recalls_best or self._patience == math.inf):
             self.history = earlier
         else:
             self.note(self._first_round - 1, now)
-            self.history.values = {}
+            self.history.values = earlier.values if is_same else {}

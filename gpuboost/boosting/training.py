@@ -15,8 +15,8 @@ from gpuboost.encoding import Encoding, learn_encoding
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples, Units
 from gpuboost.metrics import measurements
-from gpuboost.model.file import FilePath
 from gpuboost.model.model import Model, add_start
+from gpuboost.paths import FilePath
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.steps import Array
@@ -76,7 +76,7 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     monitor = Monitor(method.journal, watched, params["early_stopping_rounds"], done)
     if job.earlier:
         method.resume(job.earlier.model.trees, job.earlier.history.records)
-        monitor.resume(job.earlier.history)
+        monitor.resume(job.earlier.history, method.recalls_best(job.earlier.params))
         if monitor.history.best_round == done - 1:
             method.mark_best()
 

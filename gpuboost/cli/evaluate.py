@@ -17,8 +17,6 @@ from gpuboost.cli.source import Roles, Source
 from gpuboost.data import Dataset
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
-from gpuboost.losses.normal import Normal
-from gpuboost.losses.quantile import Quantile
 from gpuboost.metrics import METRICS, measure, metric_names
 
 USUAL_METRICS = "log_loss", "error", "auc", "rmse", "mae", "concordance"
@@ -27,7 +25,7 @@ USUAL_METRICS = "log_loss", "error", "auc", "rmse", "mae", "concordance"
 def evaluate(options: Namespace) -> None:
     estimator = load(options.model, options.device, options.jobs)
     model = estimator.model_
-    if _has_several_targets(model.loss):
+    if model.loss.target_columns > 1:
         raise ValueError("the model has several targets, and evaluate reads one; measure it from Python")
     metrics = metric_names(options.metric or _usual_metrics(model.loss), model.loss)
     saved = saved_columns(options.model)
@@ -44,10 +42,6 @@ def evaluate(options: Namespace) -> None:
         return
     for name, value in results.items():
         print(f"{name:{max(map(len, results))}}  {value:.6g}")
-
-
-def _has_several_targets(loss: Loss) -> bool:
-    return loss.outputs > 1 and loss.task != "classification" and not isinstance(loss, Normal | Quantile)
 
 
 def _usual_metrics(loss: Loss) -> list[str]:

@@ -16,7 +16,7 @@ import pyarrow.parquet
 
 from gpuboost.cli.formats import ARROW, PARQUET
 from gpuboost.cli.messages import say
-from gpuboost.model.file import replacing
+from gpuboost.paths import replacing
 
 DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 FORMULA = r"^[=+\-@\t\r]"

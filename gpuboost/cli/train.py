@@ -44,7 +44,7 @@ def train(options: Namespace) -> None:
     eval_set = [_validation_set(valid, dataset, columns, task, params)] if valid else None
     _fit(estimator, dataset, eval_set, source, roles)
     save_with_columns(estimator, columns, options.out)
-    _report(estimator)
+    _report(estimator, stopped_early=not valid or bool(estimator.params_.get("early_stopping_rounds")))
     print(f"Saved: {options.out}")
 
 
@@ -104,7 +104,9 @@ def _binned(
     names = [request.name for request in features]
     others = {role: name for role, name in roles.items() if role != "y"}
     settings: dict[str, Any] = (
-        {name: params[name] for name in ("device", "n_jobs", "verbose")} | others | binning
+        {name: params.get(name) for name in ("device", "n_jobs", "memory_limit", "verbose")}
+        | others
+        | binning
     )
     with source.as_parquet([*features, *role_requests(roles, label)]) as path, source.blamed(roles):
         files = ParquetFiles(path)
@@ -135,10 +137,10 @@ def _describe(dataset: Dataset, features: list[str], task: Task) -> None:
     print(f"Task: {task.name}, {task.reason}", flush=True)
 
 
-def _report(estimator: Any) -> None:
+def _report(estimator: Any, stopped_early: bool) -> None:
     if hasattr(estimator, "classes_"):
         print(f"Classes: {listed(estimator.classes_.tolist())}")
     print(f"Trained: {counted(estimator.n_estimators_, 'round')} on {estimator.device_}")
     for metrics in estimator.evals_result_.values():
         for name, values in metrics.items():
-            print(f"Validation {name}: {values[min(estimator.n_estimators_, len(values)) - 1]:.6g}")
+            print(f"Validation {name}: {values[estimator.best_iteration_ if stopped_early else -1]:.6g}")

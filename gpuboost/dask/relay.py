@@ -15,7 +15,7 @@ from distributed import Client, Queue
 
 from gpuboost.callbacks import Callback, Round
 from gpuboost.dask.links import awaited
-from gpuboost.model.file import FilePath, replacing
+from gpuboost.paths import FilePath, replacing
 from gpuboost_kernels.peers import Peers
 
 BEFORE, AFTER = "before_round", "after_round"  # kinds of message, like the next

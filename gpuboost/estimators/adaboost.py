@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -140,16 +140,16 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
     max_depth: int | str | None = "auto"
     loss: str = "linear"
 
+    def _fit(self, table: Any, eval_set: Any, *args: Any, **columns: Any) -> Self:
+        if eval_set:
+            raise ValueError("AdaBoostRegressor takes no eval_set; use staged_predict")
+        return super()._fit(table, eval_set, *args, **columns)
+
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None
     ) -> tuple[Loss, Encoder, None]:
-        def encode(each: Dataset) -> Labelled:
-            if each is not dataset:
-                raise ValueError("AdaBoostRegressor takes no eval_set; use staged_predict")
-            return Labelled(each, numeric_targets(each, 1), each.sample_weight)
-
         warn_of_column(dataset)
-        return MedianVote(), encode, None
+        return MedianVote(), lambda each: Labelled(each, numeric_targets(each, 1), each.sample_weight), None
 
     def _method(self, setup: Setup) -> Method:
         return AdaBoostR2(setup)

@@ -24,7 +24,7 @@ from gpuboost.estimators.targets import target_columns
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import check_offsets_shape
 from gpuboost.metrics import measure, metric_names
-from gpuboost.model.file import FilePath
+from gpuboost.paths import FilePath
 from gpuboost_kernels.backend import Backend
 
 Encoder = Callable[[Dataset], Labelled]
@@ -196,8 +196,8 @@ class Stoppable(Estimator):
     def _evaluate_on(
         self, backend: Backend, table: Any, metrics: Any, columns: dict[str, Any]
     ) -> dict[str, float]:
-        given, model = self.get_params(deep=False), self.model_
-        dataset = training_set(table, columns, given, backend, model.schema)
+        model, binning = self.model_, {"max_bin": "auto", "categorical_features": "auto"}  # the model's own
+        dataset = training_set(table, columns, self.get_params(deep=False) | binning, backend, model.schema)
         if model.needs_offsets and dataset.base_margin is None:
             raise ValueError("the model was fitted with base_margin, so it needs one to be evaluated")
         return measure(metrics, scored_by(model, self._labelled(dataset, backend), backend), model.loss)

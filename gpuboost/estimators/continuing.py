@@ -21,7 +21,7 @@ def check_continuation(given: Mapping[str, Any], earlier: Outcome, loss: Loss, d
         raise ValueError(
             f"n_estimators is {rounds}, but warm_start's model already has {model.rounds} rounds"
         )
-    if (type(loss), loss.outputs) != (type(model.loss), model.loss.outputs):
+    if loss != model.loss:
         raise ValueError(f"warm_start needs the same objective and targets: {model.loss}, not {loss}")
     if model.needs_offsets != (dataset.base_margin is not None):
         raise ValueError("warm_start needs base_margin in both fits, or in neither")

@@ -47,7 +47,8 @@ SMALL_ROWS = 5000  # up to here, random thresholds and small trees often do best
 TRIAL_ROWS, TRIAL_WORK = 100_000, 20_000_000  # other choices get a trial up to these; work is cells x outputs
 HANDICAP = 0.02  # on a larger table the first choice is seldom wrong, and held-out scores are noisy
 BLIND_ROUNDS = 100  # when no rows can be held out
-OUTLIER_SIZE, OUTLIER_ROUNDS = 1000, 400  # times the root of the other labels' summed squares
+OUTLIER_SIZE = 1000  # times the root of the summed squares of as many typical labels as there are rows
+FEW_OUTLIERS, OUTLIER_ROUNDS = 10, 400
 REFIT_CELLS = 100_000_000  # beyond, the held-out rows add too little to be worth a second fit
 MOST_HELD_OUT = 100_000  # rows
 PATIENCE = 2.5  # over the learning rate: the rounds without progress that end a fit
@@ -71,7 +72,7 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     dataset = data.dataset
     if not is_auto(given["n_estimators"]):
         return Choices(plain(given, dataset, loss, {}))
-    if _is_ruled_by_one_label(data, loss):
+    if _is_ruled_by_outliers(data, loss):
         return Choices(plain(given, dataset, loss, {"n_estimators": OUTLIER_ROUNDS}))
     choices = [plain(given, dataset, loss, each) for each in _tuned(given, dataset, loss)]
     for params in choices:
@@ -83,13 +84,14 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     return Choices(first, others, HANDICAP if dataset.shard.total > SMALL_ROWS else 0.0, BLIND_ROUNDS)
 
 
-def _is_ruled_by_one_label(data: Labelled, loss: Loss) -> bool:
-    """Held-out squared error then only measures that label's neighbours, and would stop the fit at once."""
+def _is_ruled_by_outliers(data: Labelled, loss: Loss) -> bool:
+    """Held-out squared error then only measures their neighbours, and would stop the fit at once."""
     if not isinstance(loss, SquaredError):
         return False
-    units, (least, greatest) = data.units_for(loss), data.dataset.shard.limits(data.targets)
-    reach = max(greatest - max(units.shift), min(units.shift) - least)
-    return reach > OUTLIER_SIZE * math.sqrt(data.dataset.shard.total) * units.scale
+    units, shard = data.units_for(loss), data.dataset.shard
+    reach = np.float64(OUTLIER_SIZE * math.sqrt(shard.total) * units.scale)
+    is_far = (data.targets < min(units.shift) - reach) | (data.targets > max(units.shift) + reach)
+    return 0 < shard.peers.total(int(is_far.sum())) <= FEW_OUTLIERS
 
 
 def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[str, Any]]:
@@ -109,7 +111,7 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
         shared |= {"learning_rate": max(rate, 0.15), "reg_lambda": 0.1, "min_child_weight": 0.01}
         smooth["multi_strategy"], leaves = "multi_output_tree", max(leaves, 48)
     choices = [smooth, {}] if rows <= SMALL_ROWS else [{}, smooth]
-    if all(is_auto(given[name]) for name in ("grow_policy", "max_depth", "max_leaves")):
+    if given["grow_policy"] in ("auto", "leafwise") and given["max_depth"] == given["max_leaves"] == "auto":
         shared |= {"grow_policy": "leafwise", "max_depth": None, "max_leaves": leaves}
         if rows <= SMALL_ROWS:
             choices += [smooth | {"max_leaves": 8, "subsample": 0.7}, {"max_leaves": 6}]

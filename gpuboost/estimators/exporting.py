@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.estimators.fitted import Fitted
 from gpuboost.export.xgboost_model import xgboost_json
-from gpuboost.model.file import FilePath, replacing
+from gpuboost.paths import FilePath, replacing
 
 
 class Exporting(Fitted):

@@ -1,7 +1,7 @@
 """An estimator, to and from a model file."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +13,8 @@ from gpuboost.boosting.monitor import History
 from gpuboost.devices import backend_for
 from gpuboost.losses.user_arrays import name_of
 from gpuboost.model import file
-from gpuboost.model.file import FilePath
+from gpuboost.model.state import model_from_state, model_state
+from gpuboost.paths import FilePath
 
 ESTIMATORS: dict[str, type] = {}
 CUSTOM = "custom:"  # so that the name is never taken for a built-in one
@@ -22,10 +23,11 @@ CUSTOM = "custom:"  # so that the name is never taken for a built-in one
 def save(estimator: Any, path: FilePath, **entries: Any) -> None:
     """`entries` join the file's document."""
     check_is_fitted(estimator)
-    document, arrays = file.model_state(estimator.model_)
+    document, arrays = model_state(estimator.model_)
+    kind = next(each for each in type(estimator).__mro__ if each in ESTIMATORS.values())  # not a subclass
     document |= entries | {
-        "estimator": type(estimator).__name__,
-        "given": _stored(estimator.get_params(deep=False)),
+        "estimator": kind.__name__,
+        "given": _stored({field.name: getattr(estimator, field.name) for field in fields(kind)}),
         "resolved": _stored(estimator.params_),
         "history": asdict(estimator._history),
     }
@@ -41,7 +43,7 @@ def load(path: FilePath, device: str = "auto", n_jobs: int | None = None) -> Any
     with file.reading(path) as (document, arrays):
         classes = np.array(document["classes"], object) if "classes" in document else arrays.get("classes")
         estimator = ESTIMATORS[document["estimator"]](**_restored(document["given"]) | machine)
-        model = file.model_from_state(document, arrays)
+        model = model_from_state(document, arrays)
         if classes is not None and (classes.ndim != 1 or model.loss.link()[1] != max(len(classes), 2)):
             raise ValueError("the classes do not match the loss")
         if is_classifier(estimator) != (classes is not None):

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.estimators.base import Encoder, estimator
 from gpuboost.estimators.regressor import NumericTargets
@@ -38,9 +39,17 @@ class GPUBoostSurvival(NumericTargets):
 
         Without `event` no row is censored. With it, `eval_set` is a list of `Dataset`s with their own.
         """
-        return self._fit(
-            X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin, event=event
-        )
+        self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin, event=event)
+        self._had_events = (X.event if isinstance(X, Dataset) else event) is not None
+        return self
+
+    def _labelled(self, dataset: Dataset, backend: Backend) -> Labelled:
+        if dataset.event is None and getattr(self, "_had_events", False):
+            raise ValueError(
+                "the model was fitted with event, so it needs one to be scored. scikit-learn passes it to "
+                "score only with metadata routing: see set_score_request, or use gpuboost.cross_validate"
+            )
+        return super()._labelled(dataset, backend)
 
     def _problem(
         self, params: Mapping[str, Any], dataset: Dataset, backend: Backend, classes: np.ndarray | None = None

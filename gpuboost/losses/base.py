@@ -112,6 +112,16 @@ class Loss(ABC):
         """How the targets may be shifted and scaled without changing the problem."""
         return Units()
 
+    def score_sizes(self, examples: Examples) -> np.ndarray:
+        """For each output, a power of two near the size of its scores, in the units of training.
+
+        It is at most 1 here, since a user's loss may fit the logarithms of large targets.
+        """
+        if self.task != "regression" or self.link()[0] is not unscaled:
+            return np.ones(self.outputs)
+        spreads = [examples.spread(column) for column in range(self.target_columns)]
+        return np.resize(np.minimum(np.divide(spreads, examples.units.scale), 1), self.outputs)
+
     def check(self, examples: Examples) -> None:  # noqa: B027
         """Refuses targets that the loss is not defined for, naming the first row."""
 

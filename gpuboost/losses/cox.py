@@ -90,7 +90,7 @@ def _risk_sets(examples: Examples) -> tuple[Timeline, Risks, Steps]:
 
 @dataclass(frozen=True, kw_only=True)
 class Cox(SurvivalLoss):
-    metric = "cox_nll"
+    metric, max_step = "cox_nll", 2.0
 
     @across_rows
     def derivatives(self, examples: Examples) -> PerRow:

@@ -148,6 +148,11 @@ class Examples:
         self.backend.run(self.backend.sum(item, self.count, limbs, self.rows, *args))
         return np.array([exact_sum.total(lane) for lane in self.backend.to_host(limbs)])
 
+    def spread(self, column: int = 0) -> float:
+        """A power of two near a target's typical distance from its median, in the user's units."""
+        units = Units.of(self.targets[:, column : column + 1], self.dataset.shard, shifted=True)
+        return max(units.scale, self.units.scale / LARGEST_TARGET)
+
     def mean_targets(self) -> np.ndarray:
         return self.sums(_weighted_target, len(self.rows.targets)) / self.total_weight
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpuboost.losses.absolute_error import AbsoluteError
 from gpuboost.losses.base import Loss, PerRow, objective
 from gpuboost.losses.examples import Examples, Rows, weight_of
 from gpuboost.losses.line_search import LineSearch, quantiles, residual
+from gpuboost.losses.settings import number
 from gpuboost_kernels.portable.maths import F, clip
 from gpuboost_kernels.steps import Array, Scalar
 
@@ -62,9 +62,7 @@ class Huber(AbsoluteError):
 
 @objective("regression", "huber", "huber_delta")
 def build(params: Mapping[str, Any], columns: int) -> Loss:
-    delta = params["huber_delta"]
-    if isinstance(delta, Real) and 0 < float(delta) < math.inf:
-        return Huber(outputs=columns, delta=float(delta))
-    if not (isinstance(delta, str) and delta == "auto"):
-        raise ValueError(f"huber_delta must be a positive number or 'auto', not {delta!r}")
-    return Huber(outputs=columns)
+    if str(params["huber_delta"]) == "auto":
+        return Huber(outputs=columns)
+    delta = number(params, "huber_delta", "a positive number or 'auto'", lambda value: 0 < value < math.inf)
+    return Huber(outputs=columns, delta=delta)

@@ -1,6 +1,5 @@
 """The normal distribution's negative log-likelihood. The scores are the mean and the log of the variance."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from gpuboost.data.shards import Shard
 from gpuboost.losses.base import Loss, PerRow, logs, objective
-from gpuboost.losses.examples import LARGEST_TARGET, Examples, Rows, Units, weight_of
+from gpuboost.losses.examples import Examples, Rows, Units, weight_of
 from gpuboost_kernels.portable.maths import F, exp, larger, log
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -55,14 +54,14 @@ class Normal(Loss):
         """All scores share one scale, which the logarithm cannot take."""
         return Units((*Units.of(targets, shard, shifted=True).shift, 0.0))
 
+    def score_sizes(self, examples: Examples) -> np.ndarray:
+        return np.array([examples.spread(), 1.0])
+
     def check(self, examples: Examples) -> None:
         examples.require_moderate_targets()
 
     def derivatives(self, examples: Examples) -> PerRow:
-        spread = max(
-            Units.of(examples.targets, examples.dataset.shard, shifted=True).scale, 1 / LARGEST_TARGET
-        )
-        typical = math.ldexp(spread * spread, 2)
+        typical = 4 * examples.spread() ** 2
         return PerRow(normal, (F(typical), log(typical)))
 
     def values(self, examples: Examples) -> PerRow:
