@@ -35,6 +35,19 @@ def test_monotone_constraints_are_never_violated(params):
         assert rises.min() >= 0 and rises.max() > 0
 
 
+@pytest.mark.parametrize("unlisted", ["alone", "unused"])
+def test_unlisted_columns_can_be_kept_apart_or_left_out(cuda, unlisted):
+    model = GPUBoostRegressor(
+        n_estimators=8, max_depth=3, interaction_constraints=[[0, 1], unlisted], **PLAIN
+    )
+    nodes = (
+        fit_on_every_device(model, *numeric_table(400)).trees_to_table().to_pandas().dropna(subset="feature")
+    )
+    used = {frozenset(features) for _, features in nodes.groupby("tree")["feature"]}
+    others = used - {frozenset(each) for each in (["x0"], ["x1"], ["x0", "x1"])}
+    assert {len(each) for each in others} == ({1} if unlisted == "alone" else set())
+
+
 def test_interaction_constraints_keep_each_path_in_one_group():
     x, y = numeric_table(columns=8)
     groups = [[0, 1], [1, 2, 6]] + [[3]] * 70

@@ -117,7 +117,7 @@ def test_only_categories_are_left_to_our_rules(source):
         ("xgboost", {"max_depth": 0, "max_leaves": 9}, {"max_depth": None, "grow_policy": "depthwise"}),
         ("xgboost", {"tree_method": "gpu_hist", "nthread": 3}, {"device": "cuda", "n_jobs": 3}),
         ("xgboost", {"monotone_constraints": "(1,0,-1)"}, {"monotone_constraints": {0: 1, 2: -1}}),
-        ("xgboost", {"interaction_constraints": "[[0, 1]]"}, {"interaction_constraints": [[0, 1]]}),
+        ("xgboost", {"interaction_constraints": "[[0, 1]]"}, {"interaction_constraints": [[0, 1], "alone"]}),
         ("xgboost", {"eval_metric": ["aucpr", "ndcg@5"]}, {"eval_metric": ["average_precision", "ndcg@5"]}),
         ("xgboost", {"sampling_method": "gradient_based"}, {"sampling": "uniform"}),
         ("xgboost", {"objective": "reg:absoluteerror"}, {"min_child_weight": "auto"}),
@@ -134,7 +134,11 @@ def test_only_categories_are_left_to_our_rules(source):
             {"sub_row": "0.5", "bagging_freq": "5", "extra_trees": "false"},
             {"subsample": 0.5, "random_thresholds": False},
         ),
-        ("lightgbm", {"interaction_constraints": "[0,1],[2]"}, {"interaction_constraints": [[0, 1], [2]]}),
+        (
+            "lightgbm",
+            {"interaction_constraints": "[0,1],[2]"},
+            {"interaction_constraints": [[0, 1], [2], "unused"]},
+        ),
         ("lightgbm", {"metric": "auc,l1", "first_metric_only": True}, {"eval_metric": ["mae", "auc"]}),
         ("lightgbm", {"metric": "ndcg", "eval_at": [3, 7]}, {"eval_metric": ["ndcg@3", "ndcg@7"]}),
         ("lightgbm", {"categorical_feature": "name:a,b"}, {"categorical_features": ["a", "b"]}),
@@ -237,3 +241,23 @@ def test_one_error_names_all_that_has_no_equivalent(source, params, named):
     with pytest.raises(ValueError) as error:
         translate_params(params, source)
     assert [words for words in named if words not in str(error.value)] == []
+
+
+def test_a_lightgbm_name_beats_the_default_that_its_estimator_adds():
+    theirs = pytest.importorskip("lightgbm").LGBMRegressor(feature_fraction=0.8, min_data_in_leaf=7)
+    ours = translate_params(theirs.get_params(), "lightgbm")
+    assert (ours["colsample_bytree"], ours["min_child_samples"]) == (0.8, 7)
+
+
+@pytest.mark.parametrize(
+    ("source", "params"),
+    [
+        ("xgboost", {"objective": "multi:softprob", "scale_pos_weight": 10}),
+        (
+            "lightgbm",
+            {"objective": "multiclass", "num_class": 3, "scale_pos_weight": 10, "is_unbalance": True},
+        ),
+    ],
+)
+def test_weights_that_the_source_ignores_are_dropped(source, params):
+    assert "class_weight" not in translate_params(params, source)

@@ -9,6 +9,8 @@ import numpy as np
 from gpuboost.data import Schema
 from gpuboost.encoding import Encoding
 
+UNLISTED = "together", "alone", "unused"
+
 
 def directions(given: Any, encoding: Encoding) -> np.ndarray:
     """-1, 0 or 1 for each feature."""
@@ -37,16 +39,26 @@ def directions(given: Any, encoding: Encoding) -> np.ndarray:
 
 
 def interaction_groups(given: Any, encoding: Encoding) -> np.ndarray:
-    """uint64 (features, words), with a bit for each group. Columns in no group form one of their own."""
+    """uint64 (features, words), with a bit for each group.
+
+    A last word says what the columns in no group are: "together" in one, each "alone", or "unused".
+    """
     schema = encoding.schema
     if given is None:
         return np.zeros((len(encoding.sources), 0), np.uint64)
-    if not (_is_list(given) and all(map(_is_list, given))):
-        raise ValueError(f"interaction_constraints must be a list of lists of columns, not {given!r}")
-    member = np.zeros((schema.n_features, (len(given) // 64 + 1) * 64), bool)
-    for group, columns in enumerate(given):
-        member[[_position(column, schema, "interaction_constraints") for column in columns], group] = True
-    member[:, len(given)] = ~member.any(axis=1)
+    listed = [*given] if _is_list(given) else [given]
+    rule = listed.pop() if len(listed) > 1 and str(listed[-1]) in UNLISTED else "together"
+    if not all(map(_is_list, listed)):
+        raise ValueError(
+            f"interaction_constraints must be a list of lists of columns, which one of {UNLISTED} may end, "
+            f"not {given!r}"
+        )
+    groups = [[_position(column, schema, "interaction_constraints") for column in each] for each in listed]
+    others = sorted(set(range(schema.n_features)).difference(*groups))
+    groups += {"together": [others], "alone": [[column] for column in others], "unused": []}[rule]
+    member = np.zeros((schema.n_features, -(-len(groups) // 64) * 64), bool)
+    for group, columns in enumerate(groups):
+        member[columns, group] = True
     by_feature = [member[list(columns)].all(axis=0) for columns in encoding.sources]
     return np.packbits(by_feature, axis=1).view(np.uint64)
 

@@ -60,8 +60,11 @@ def numbers(text: str) -> list[Any]:
     return parsed[0] if len(parsed) == 1 and isinstance(parsed[0], list) else parsed
 
 
-def constraints(source: Source) -> Params:
-    """Directions become a dict, because their lists may stop before the last column."""
+def constraints(source: Source, unlisted: str = "together") -> Params:
+    """Directions become a dict, because their lists may stop before the last column.
+
+    `unlisted` is what the library does with the columns that are in no interaction group.
+    """
     directions, groups = source.get("monotone_constraints", ()), source.get("interaction_constraints", ())
     if isinstance(directions, str) and ":" in directions:
         pairs = (item.rpartition(":") for item in listed(directions))
@@ -73,7 +76,7 @@ def constraints(source: Source) -> Params:
         groups = groups if all(isinstance(group, list) for group in groups) else [groups]
     return {
         "monotone_constraints": {column: way for column, way in directions.items() if way} or None,
-        "interaction_constraints": [*map(list, groups)] or None,
+        "interaction_constraints": [*map(list, groups), unlisted] if len(groups) else None,
     }
 
 

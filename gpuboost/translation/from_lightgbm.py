@@ -89,6 +89,7 @@ VOCABULARY = Vocabulary(
         "early_stopping_min_delta": (0.0,),
         "lambdarank_norm": (True,),
     },
+    name_beats_alias=True,
 )
 SQUARED = [
     "regression",
@@ -154,7 +155,7 @@ def translate(source: Source) -> Params:
         **_categorical_features(source),
         **_class_weight(source),
         **_metrics(source),
-        **conversions.constraints(source),
+        **conversions.constraints(source, "unused"),
         **conversions.machine(source, source.get("device_type")),
     }
     return conversions.rescaled(params, _hessian_ratio(source))
@@ -212,9 +213,10 @@ def _categorical_features(source: Source) -> Params:
 
 
 def _class_weight(source: Source) -> Params:
+    is_binary = source.get("objective") not in SOFTMAX  # otherwise LightGBM ignores the first two ways
     ways = [
-        conversions.positive_weight(source),
-        {"class_weight": "balanced"} if source.get("is_unbalance", False) else {},
+        conversions.positive_weight(source) if is_binary else {},
+        {"class_weight": "balanced"} if is_binary and source.get("is_unbalance", False) else {},
         {"class_weight": source.get("class_weight")} if "class_weight" in source else {},
     ]
     if sum(map(bool, ways)) > 1:

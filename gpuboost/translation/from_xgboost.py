@@ -136,8 +136,8 @@ def translate(source: Source) -> Params:
         **({"categorical_features": categorical} if categorical else {}),
         **objective,
         **conversions.sampling(source.get("subsample", 1.0), sampling == "gradient_based"),
-        **conversions.positive_weight(source),
-        **conversions.constraints(source),
+        **({} if str(source.get("objective")).startswith("multi:") else conversions.positive_weight(source)),
+        **conversions.constraints(source, "alone"),
         **conversions.metrics(source, conversions.listed(source.get("eval_metric", ())), METRICS),
         **conversions.machine(source, source.get("device", "cuda" if method == "gpu_hist" else None)),
     }

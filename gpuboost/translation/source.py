@@ -16,6 +16,7 @@ class Vocabulary(NamedTuple):
     translated: str  # a line for each parameter: its name, and then its aliases
     dropped: str  # the same for those that concern only logging, speed or bookkeeping
     fixed: Mapping[str, tuple[Any, ...]]  # no equivalent; they pass at their default, or at what we do
+    name_beats_alias: bool = False  # its estimators add their own defaults, under aliases
 
 
 class Source:
@@ -36,6 +37,8 @@ class Source:
             if (name := names.get(spelling)) is None:
                 close = difflib.get_close_matches(str(spelling), [*names, *dropped], n=1, cutoff=0.8)
                 self.complain(f"{spelling} has no equivalent" + (f" (is it {close[0]!r}?)" if close else ""))
+            elif vocabulary.name_beats_alias and spelling != name and params.get(name) is not None:
+                continue
             elif name in self._values and not _same(self._values[name], value):
                 self.complain(f"{spelling} and {self._spellings[name]} are one parameter, but they differ")
             else:
