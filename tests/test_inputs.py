@@ -318,3 +318,8 @@ def test_whole_decimals_are_exact_levels():
     ids = [2**60 + offset for offset in range(3)]
     table = pa.table({"id": pa.array([*map(Decimal, ids)], pa.decimal128(38))})
     assert Dataset(table, categorical_features=["id"], device="cpu").schema.levels == [ids]
+
+
+def test_a_unit_of_time_may_have_a_multiplier():
+    ticks = np.arange(5).astype("datetime64[10ms]")[:, None]
+    assert Dataset(ticks, device="cpu").schema == Dataset(ticks.astype("datetime64[ms]"), device="cpu").schema

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -248,15 +249,29 @@ def test_threads_share_a_model(device):
             assert_same(results[1], expected[first::4])
 
 
-@pytest.mark.parametrize(("fitted", "given"), [(str, int), (int, str)])
-def test_a_category_that_changed_its_type_is_refused(fitted, given):
-    codes = pd.DataFrame({"code": np.arange(50) % 5})
+def fitted_to_codes(codes):
     model = GPUBoostRegressor(n_estimators=2, categorical_features=["code"], device="cpu")
-    model.fit(codes.astype(fitted), codes["code"])
+    return model.fit(pd.DataFrame({"code": codes * 9}), [*range(len(codes))] * 9)
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(["a", "b"], 1), ([1, 2], "a"), (["7", "007"], 7)], ids=str)
+def test_a_category_that_changed_its_type_is_refused(fitted, given):
+    model = fitted_to_codes(fitted)
     with pytest.raises(TypeError, match=r"'code'.*in training"):
-        model.predict(codes.astype(given))
+        model.predict(pd.DataFrame({"code": [given]}))
     with pytest.raises(TypeError, match=r"'code'.*in training"):
-        model.predict_row({"code": given(3)})
+        model.predict_row({"code": given})
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"), [*permutations([["01", "09", "10", "11"], [1, 9, 10, 11]])], ids=str
+)
+def test_digits_match_as_text_and_as_numbers(fitted, given):
+    model = fitted_to_codes(fitted[:3])
+    expected = model.predict(pd.DataFrame({"code": fitted}))
+    assert len(set(expected)) >= 3
+    assert_same(model.predict(pd.DataFrame({"code": given})), expected)
+    assert model.predict_row({"code": given[0]}) == expected[0]
 
 
 @pytest.mark.parametrize(("fitted", "given"), [("f4", "f8"), ("f8", "f4")])

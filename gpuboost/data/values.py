@@ -13,6 +13,7 @@ type Level = str | int | float
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}
+MOST_DIGITS = 20
 COMPLEX_DATA = "Complex data not supported"  # scikit-learn's wording
 
 
@@ -56,6 +57,8 @@ def code_of_unseen(value: Level | None, levels: Mapping[Level, int]) -> int:
     """
     is_text = isinstance(value, str)
     if value is not None and levels and not any(isinstance(level, str) == is_text for level in levels):
+        if (code := _code_by_digits(value, levels)) is not None:
+            return code
         now, then = ("text", "numbers or dates") if is_text else ("a number or a date", "text")
         raise TypeError(f"{value!r} is {now}, but the categories were {then} in training")
     if not isinstance(value, float):
@@ -64,10 +67,21 @@ def code_of_unseen(value: Level | None, levels: Mapping[Level, int]) -> int:
     return levels.get(float(str(narrow)) if float(narrow) == value else float(narrow), 0)
 
 
+def _code_by_digits(value: Level, levels: Mapping[Level, int]) -> int | None:
+    """Readers disagree on whether "07" is text or 7. None for other trouble, or an ambiguous number."""
+    if isinstance(value, str):
+        return levels.get(int(value), 0) if value.isdecimal() else None
+    if type(value) is not int or not str(next(iter(levels))).isdecimal():
+        return None
+    codes = {levels.get(str(value).zfill(width), 0) for width in range(MOST_DIGITS + 1)} - {0}
+    return max(codes, default=0) if len(codes) < 2 else None
+
+
 def seconds(times: np.ndarray) -> np.ndarray:
     """Durations, or dates since 1970, as float64 seconds that do not depend on the unit."""
-    per_second = TICKS_PER_SECOND.get(np.datetime_data(times.dtype)[0], 1)
-    ticks = times if per_second > 1 else times.astype(f"{times.dtype.kind}8[s]")
+    unit = np.datetime_data(times.dtype)[0]
+    per_second = TICKS_PER_SECOND.get(unit, 1)
+    ticks = times.astype(f"{times.dtype.kind}8[{unit if per_second > 1 else 's'}]", copy=False)
     whole, part = np.divmod(ticks.astype(np.int64), per_second)
     return np.where(np.isnat(times), np.nan, whole + part / per_second)
 
