@@ -113,3 +113,13 @@ def test_mistakes_are_named_before_a_figure_is_made(model, adaboost):
         with pytest.raises((TypeError, ValueError), match=message):
             call()
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("offset", [40.7, 5000])
+def test_close_thresholds_are_told_apart(offset):
+    x = offset + np.linspace(0, 0.01, 200)[:, None]
+    model = GPUBoostRegressor(n_estimators=1, max_depth=3, device="cpu").fit(x, x[:, 0])
+    assert (
+        len({text.get_text().split("\n")[0] for text in plot.tree(model).texts if "≤" in text.get_text()})
+        == 7
+    )

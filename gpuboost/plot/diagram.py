@@ -14,6 +14,7 @@ Node = dict[str, Any]  # a row of `trees_to_table`
 
 SPLIT_COLOUR, LEAF_COLOUR, HIDDEN_COLOUR = "#dbe9f6", "#e2f0d9", "#eeeeee"
 LEVEL_INCHES, LINE_INCHES = 2.5, 0.55
+DIGITS = 4
 MOST_LISTED = 3  # categories or outputs
 
 
@@ -28,9 +29,10 @@ def tree(estimator: Any, index: int = 0, *, max_depth: int | None = 4, ax: Axes 
     _place(nodes, 0, max_depth, count(), places)
     levels, lines = (max(each) + 1 for each in zip(*places.values(), strict=True))
     ax = axes_or_new(ax, LEVEL_INCHES * levels, 0.5 + LINE_INCHES * lines)
+    digits = _digits([nodes[number] for number in places])
     for number, place in places.items():
         node = nodes[number]
-        text, colour = _caption(node, is_open=node["left"] in places)
+        text, colour = _caption(node, digits, is_open=node["left"] in places)
         box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "grey"}
         ax.text(*place, text, ha="center", va="center", fontsize=8, bbox=box, color="black", **LITERAL)
         for side, answer in [("left", "yes"), ("right", "no")]:
@@ -62,7 +64,17 @@ def _branch(ax: Axes, parent: tuple[int, float], child: tuple[int, float], label
     ax.text(bend, child[1], f"{label} ", ha="right", va=alignment, fontsize=7, color="dimgrey")
 
 
-def _caption(node: Node, is_open: bool) -> tuple[str, str]:
+def _digits(nodes: list[Node]) -> int:
+    """Enough to tell each feature's thresholds apart."""
+    splits = {(node["feature"], node["threshold"]) for node in nodes if node["threshold"] is not None}
+    return next(
+        digits
+        for digits in count(DIGITS)
+        if len({(name, _number(at, digits)) for name, at in splits}) == len(splits)
+    )
+
+
+def _caption(node: Node, digits: int, is_open: bool) -> tuple[str, str]:
     cover = f"cover {_number(node['cover'])}"
     if node["left"] is None:
         values = node["value"] if isinstance(node["value"], list) else [node["value"]]
@@ -76,7 +88,7 @@ def _caption(node: Node, is_open: bool) -> tuple[str, str]:
     elif node["threshold"] is None:
         question = f"{name}{gap}is missing"
     else:
-        question = f"{name}{gap}≤ {_number(node['threshold'])}"
+        question = f"{name}{gap}≤ {_number(node['threshold'], digits)}"
     return f"{question}\n{cover}", SPLIT_COLOUR
 
 
@@ -86,6 +98,8 @@ def _listed(items: list[str]) -> str:
     return f"{', '.join(items[: MOST_LISTED - 1])} and {len(items) - MOST_LISTED + 1} more"
 
 
-def _number(value: float) -> str:
+def _number(value: float, digits: int = DIGITS) -> str:
     """Large numbers keep their whole digits, which may be a date or an identifier."""
-    return f"{value:.1f}".removesuffix(".0") if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    if 1000 <= abs(value) < 1e15:
+        return f"{value:.{1 + digits - DIGITS}f}".rstrip("0").removesuffix(".")
+    return f"{value:.{digits}g}"
