@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xgboost
 from sklearn.exceptions import NotFittedError
 
-from gpuboost import AdaBoostClassifier, AdaBoostRegressor, GPUBoostClassifier, GPUBoostRegressor
+from gpuboost import AdaBoostClassifier, AdaBoostRegressor, GPUBoostClassifier, GPUBoostRegressor, load
 from gpuboost.export.splits import ExportError, used_features
 from gpuboost_kernels.portable.routing import pack_rule
 from problems import problems
@@ -463,3 +464,27 @@ def test_what_onnx_cannot_express(onnx):
 def test_importing_gpuboost_imports_neither_runtime():
     code = "import sys, gpuboost; print({'onnx', 'xgboost'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_xgboost_reads_a_sparse_matrix_as_gpuboost_does(tmp_path):
+    rng = np.random.default_rng(0)
+    x = scipy.sparse.csr_matrix(
+        rng.integers(-1, 3, (500, 6)) * (rng.random((500, 6)) < 0.8), dtype=np.float32
+    )
+    GPUBoostRegressor(**SMALL).fit(x, x @ np.arange(6.0)).save(tmp_path / "m.gpb")
+    model = load(tmp_path / "m.gpb")
+    for table in x, x.toarray():
+        assert XGBoost(tmp_path).load(model).inplace_predict(table) == pytest.approx(
+            model.predict(x), abs=1e-4
+        )
+    model.to_xgboost(tmp_path / "dense.json", sparse=False)
+    missing = np.full((1, 6), np.nan)
+    found = xgboost.Booster(model_file=tmp_path / "dense.json").inplace_predict(missing)
+    assert found == pytest.approx(model.predict(missing), abs=1e-4)
+
+
+def test_xgboost_keeps_small_leaves_beside_a_large_offset(tmp_path):
+    x, signal = numeric_table(500)
+    x = x.astype(np.float32)
+    model = GPUBoostRegressor(**SMALL | {"n_estimators": 100, "learning_rate": 0.02}).fit(x, 1e6 + signal)
+    assert XGBoost(tmp_path).raw(model, x) == pytest.approx(model.predict(x), abs=2**-4)  # one float32 step

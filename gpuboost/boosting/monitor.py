@@ -18,6 +18,8 @@ class History:
     higher_is_better: bool = False
     stage: str | None = None  # of a fit with a holdout, if it can be resumed there
     records: dict[str, list[float]] = field(default_factory=dict)  # the method's own, by round
+    was_sparse: bool = False  # the training table
+    had_events: bool = False
 
     def first(self, rounds: int) -> "History":
         """A copy that ends after that many rounds."""

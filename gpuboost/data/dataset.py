@@ -22,6 +22,7 @@ from gpuboost.data.row_arrays import own_copy, row_array, weighted_rows
 from gpuboost.data.schema import Schema
 from gpuboost.data.shards import Shard
 from gpuboost.data.sparse_codes import take_rows, with_columns
+from gpuboost.data.sparse_tables import SparseTable
 from gpuboost.data.streams import shard_of
 from gpuboost.data.tables import open_table
 from gpuboost.data.workers import Workers, spans
@@ -89,6 +90,7 @@ class Dataset:
         self.room = Room(self.backend)
         with self.backend.active(), Workers(self.backend.threads) as workers:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
+            self.was_sparse = isinstance(table, SparseTable)
             self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
                 array = row_array(value, name, len(table), self.backend, self.source.number_of)

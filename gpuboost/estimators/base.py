@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, dataclass_transform
 
 import numpy as np
@@ -120,7 +120,10 @@ class Estimator(Explaining, Exporting):
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
             used = {name: outcome.params[name] for name in given}
-            estimator._adopt(outcome.model, outcome.history, used, classes, backend.name)
+            history = replace(
+                outcome.history, was_sparse=dataset.was_sparse, had_events=dataset.event is not None
+            )
+            estimator._adopt(outcome.model, history, used, classes, backend.name)
             return estimator
 
         def save(outcome: Outcome, path: FilePath) -> None:

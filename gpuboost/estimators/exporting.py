@@ -11,15 +11,19 @@ from gpuboost.paths import FilePath, replacing
 
 
 class Exporting(Fitted):
-    def to_xgboost(self, path: FilePath, *, store_levels: bool = True) -> None:
+    def to_xgboost(self, path: FilePath, *, store_levels: bool = True, sparse: bool | None = None) -> None:
         """Writes the model in XGBoost's JSON format, or raises `ExportError`. See docs/export.md.
 
         Stored levels let XGBoost match a data frame's categories by value. Treelite takes no file with them.
+        A `sparse` file takes a missing value for 0; by default it is one if the training table was sparse.
         """
         check_is_fitted(self)
         if Path(path).suffix == ".ubj":
             raise ValueError(f"the file is JSON, but XGBoost would read {path} as UBJSON: name it *.json")
-        _write(path, xgboost_json(self.model_, store_levels))
+        _write(
+            path,
+            xgboost_json(self.model_, store_levels, self._history.was_sparse if sparse is None else sparse),
+        )
 
     def to_onnx(self, path: FilePath, *, precision: str = "float32") -> None:
         """Writes an ONNX graph from raw columns to predictions, or raises `ExportError`. See docs/export.md.

@@ -39,12 +39,12 @@ class GPUBoostSurvival(NumericTargets):
 
         Without `event` no row is censored. With it, `eval_set` is a list of `Dataset`s with their own.
         """
-        self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin, event=event)
-        self._had_events = (X.event if isinstance(X, Dataset) else event) is not None
-        return self
+        return self._fit(
+            X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin, event=event
+        )
 
     def _labelled(self, dataset: Dataset, backend: Backend) -> Labelled:
-        if dataset.event is None and getattr(self, "_had_events", False):
+        if dataset.event is None and self._history.had_events:
             raise ValueError(
                 "the model was fitted with event, so it needs one to be scored. scikit-learn passes it to "
                 "score only with metadata routing: see set_score_request, or use gpuboost.cross_validate"

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpuboost.explain.columns import column_names
+from gpuboost.model.codes import codes_by_level, left_codes
 from gpuboost.model.model import Model
-from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, is_member, threshold_of
+from gpuboost_kernels.portable.routing import IS_SET, MISSING_LEFT, feature_of, threshold_of
 
 
 def node_table(model: Model, numbers: np.ndarray) -> Any:
@@ -25,11 +26,9 @@ def node_table(model: Model, numbers: np.ndarray) -> Any:
         derived = model.encoding.derived.get(feature)
         if derived is None and (levels := model.schema.levels[feature]) is not None:
             labels = np.array([*map(str, levels)], object)
-            codes = np.minimum(np.arange(len(levels)) + 1, model.schema.max_bin)
-            for node in nodes:
-                is_set = rules[node] & IS_SET
-                left = is_member(members[node], codes) if is_set else codes <= threshold_of(rules[node])
-                categories[node] = labels[left].tolist()
+            codes = codes_by_level(model.encoding, feature)[1:]
+            for node in nodes.tolist():
+                categories[node] = labels[left_codes(trees.forest, node)[codes]].tolist()
         else:
             edges = model.schema.edges[feature] if derived is None else derived.edges
             limits = np.concatenate([[np.nan], edges, [np.inf]])

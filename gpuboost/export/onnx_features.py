@@ -10,10 +10,10 @@ from gpuboost.export.onnx_graph import Graph
 from gpuboost.export.splits import (
     ExportError,
     are_int64,
-    codes_by_level,
     levels_as_text,
     rounded_edges,
 )
+from gpuboost.model.codes import codes_by_level
 from gpuboost_kernels.portable.layout import MISSING
 
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.export.splits import left_codes, rounded_edges, upper_bound
+from gpuboost.export.splits import rounded_edges, upper_bound
+from gpuboost.model.codes import left_codes
 from gpuboost.model.model import Model
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.portable.routing import MISSING_LEFT, feature_of, threshold_of

@@ -6,18 +6,14 @@ import numpy as np
 
 from gpuboost.data import Schema
 from gpuboost.data.values import Level
-from gpuboost.encoding import Encoding
 from gpuboost.explain.columns import column_names
 from gpuboost.losses.votes import MedianVote
 from gpuboost.model.model import Model
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Forest
 from gpuboost_kernels.portable.routing import (
-    IS_SET,
     LEAF_RULE,
     feature_of,
-    is_member,
-    passes_threshold,
     threshold_of,
 )
 
@@ -57,24 +53,6 @@ def rounded_edges(schema: Schema, precision: type) -> np.ndarray:
 def upper_bound(edges: np.ndarray, rule: int) -> np.floating | None:
     """The largest value that a numeric split sends left, from `rounded_edges`; None if it sends none."""
     return edges[feature_of(rule), threshold_of(rule) - 1] if threshold_of(rule) else None
-
-
-def left_codes(forest: Forest, node: int) -> np.ndarray:
-    """For each code, whether the node sends it left."""
-    rule, codes = int(forest.links[node, 0]), np.arange(CODES)
-    return is_member(forest.members[node], codes) if rule & IS_SET else passes_threshold(rule, codes)
-
-
-def codes_by_level(encoding: Encoding, feature: int) -> np.ndarray:
-    """The code of a feature that comes from one categorical column, for each level code of the column."""
-    schema, (column,) = encoding.schema, encoding.sources[feature]
-    level_codes = np.arange(len(schema.numberings[column]) + 1)
-    if feature not in encoding.derived:
-        return np.minimum(level_codes, schema.max_bin)
-    derived = encoding.derived[feature]
-    codes = np.full(len(level_codes), derived.unseen)
-    codes[derived.cells.keys] = derived.codes
-    return codes
 
 
 def are_int64(levels: list[Level]) -> bool:

@@ -24,10 +24,11 @@ from gpuboost.model.trees import Trees
 VERSION = [3, 1, 0]  # the first that stores levels
 INT64_LEVELS = 15  # XGBoost's number for the type
 UNREADABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # JSON has to escape them in ways that XGBoost lacks
+DWARFING = 4096  # a target's median over its spread
 LARGEST, SMALLEST = float(np.finfo(np.float32).max), float(np.finfo(np.float32).smallest_normal)
 
 
-def xgboost_json(model: Model, store_levels: bool) -> bytes:
+def xgboost_json(model: Model, store_levels: bool, sparse: bool) -> bytes:
     schema, outputs = model.schema, model.loss.outputs
     trees, objective = summed_trees(model), objective_of(model.loss)
     _refuse_pairs(model, trees)
@@ -35,9 +36,8 @@ def xgboost_json(model: Model, store_levels: bool) -> bytes:
         raise ExportError(f"XGBoost cannot read the control character in the column name {unreadable[0]!r}")
     levels = {column: _levels(schema, column) for column in schema.numberings}
     level_codes = {column: np.array([*own.values()], int) for column, own in levels.items()}
-    entries = [
-        *_tree_entries(model, trees, Shapes(model.encoding, trees.forest, level_codes), objective.stretch)
-    ]
+    shapes = Shapes(model.encoding, trees.forest, level_codes, sparse)
+    entries = [*_tree_entries(model, trees, shapes, objective.stretch)]
     by_column = [[*levels.get(column, ())] for column in range(schema.n_features)]
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(entries))},
@@ -126,12 +126,14 @@ def _leaf_values(model: Model, trees: Trees, stretch: float) -> np.ndarray:
     """In the target's units, with the start scores in the first round.
 
     As a base score they would be rounded through the link, and dropped whenever there is a `base_margin`.
+    A start that dwarfs the leaves goes in the last round, or XGBoost's float32 sum would lose them.
     """
     units, per_round = model.units, model.trees_per_round
     values = trees.forest.values.astype(np.float64) * units.scale
     starts = units.shifts(model.loss.outputs) + units.scale * model.start.astype(np.float64)
-    first_round = np.repeat(starts.reshape(per_round, -1), trees.sizes[:per_round], axis=0)
-    values[: len(first_round)] += first_round
+    first = len(trees) - per_round if np.abs(units.shift).max() > DWARFING * units.scale else 0
+    added = np.repeat(starts.reshape(per_round, -1), trees.sizes[first:][:per_round], axis=0)
+    values[trees.starts[first] :][: len(added)] += added
     peak = stretch * np.abs(values).max()
     if peak > LARGEST or 0 < peak < SMALLEST:
         raise ExportError(

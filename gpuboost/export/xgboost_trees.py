@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost.encoding import Encoding
-from gpuboost.export.splits import codes_by_level, left_codes, rounded_edges, upper_bound
+from gpuboost.export.splits import rounded_edges, upper_bound
+from gpuboost.model.codes import codes_by_level, left_codes
 from gpuboost_kernels.portable.layout import MISSING, Forest
 from gpuboost_kernels.portable.routing import MISSING_LEFT, feature_of
 
@@ -35,9 +36,14 @@ class Shape(NamedTuple):
 
 
 class Shapes:
-    def __init__(self, encoding: Encoding, forest: Forest, level_codes: Mapping[int, np.ndarray]) -> None:
-        """`level_codes` has, for each categorical column, our level code for each of XGBoost's codes."""
-        self._forest, self._sources = forest, encoding.sources
+    def __init__(
+        self, encoding: Encoding, forest: Forest, level_codes: Mapping[int, np.ndarray], sparse: bool
+    ) -> None:
+        """`level_codes` has, for each categorical column, our level code for each of XGBoost's codes.
+
+        XGBoost takes a cell that a `sparse` matrix does not store for missing, so those then follow 0.
+        """
+        self._forest, self._sources, self._sparse = forest, encoding.sources, sparse
         self._edges = rounded_edges(encoding.schema, np.float32)
         self._codes = {
             feature: codes_by_level(encoding, feature)[[MISSING, *level_codes[columns[0]]]]
@@ -85,6 +91,8 @@ class Shapes:
                 self._sources[feature][0], left_codes(self._forest, node)[self._codes[feature]]
             )
         bound, missing_left = upper_bound(self._edges, rule), bool(rule & MISSING_LEFT)
+        if self._sparse:
+            missing_left = bound is not None and bool(bound >= 0)
         if bound is None or bound == np.inf:  # nothing is below minus infinity, so every number goes right
             swapped = bound is not None
             return Split(feature, -np.inf, missing_left != swapped, swapped=swapped)
