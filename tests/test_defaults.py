@@ -98,6 +98,15 @@ def test_an_undefined_metric_does_not_end_a_fit_that_is_not_refitted(has_eval_se
     assert model.fit(x, y, eval_set=[(x[~y], y[~y])] * has_eval_set).n_estimators_ == 100
 
 
+@pytest.mark.parametrize(("given", "error"), [({}, 0.12), ({"n_estimators": 200}, 0.2)], ids=str)
+def test_levels_that_differ_only_in_their_slopes_are_told_apart(given, error):
+    rng, shop = np.random.default_rng(0), np.arange(6000) % 20
+    x = np.column_stack([shop, rng.normal(size=(6000, 2))])
+    y = rng.normal(size=20)[shop] * x[:, 1] + 0.3 * rng.normal(size=6000)  # the variance is 0.09 + 0.7
+    model = GPUBoostRegressor(categorical_features=[0], device="cpu", **given).fit(x[:4000], y[:4000])
+    assert np.mean((model.predict(x[4000:]) - y[4000:]) ** 2) < error
+
+
 def test_naming_the_default_policy_changes_nothing():
     x, signal = numeric_table(300)
     models = (GPUBoostClassifier(grow_policy=each, device="cpu") for each in ("auto", "leafwise"))

@@ -17,7 +17,7 @@ class Derived:
     As for a number, a code is 1 + the count of `edges` below the statistic, so `code <= t` means
     `statistic <= edges[t - 1]`. No row has the missing code 0. The statistic is, by `kind`:
 
-    - "count": the cell's training rows;
+    - "count": the cell's training rows, and for one column less than a half more, which parts equal counts;
     - "target": the shrunken Newton step of `output` in the cell, from the start, in raw-score units;
     - "mixture": the same for random mixture number `output` of the outputs, when they are many.
     """

@@ -13,6 +13,7 @@ from gpuboost.encoding.training_rows import TrainingRows
 
 RESOLUTION = 0.25  # of a statistic's standard error. Narrower bins would only give trees more noise to scan
 LEAST_NOISE = 1e-6  # of the variance
+FEWEST_UNTIED = 8  # rows; trees would only learn the noise of a smaller level by heart
 
 
 def features_of(
@@ -30,8 +31,14 @@ def features_of(
         edges = edges[_starts_of_runs(np.floor(edges / width))]
         kind, output = MIXTURE if residuals.mixed else TARGET, lane if residuals.lanes > 1 else None
         yield Derived(cells, kind, output, *_coded(values, edges), statistics.prior)
-    edges = np.empty(0) if has_copies else _edges(counts, counts, max_bin)
-    yield Derived(cells, COUNT, None, *_coded(np.append(counts, 0), edges))
+    values = counts if len(cells.columns) > 1 else _untied(counts)
+    edges = np.empty(0) if has_copies else _edges(values, counts, max_bin)
+    yield Derived(cells, COUNT, None, *_coded(np.append(values, 0), edges))
+
+
+def _untied(counts: np.ndarray) -> np.ndarray:
+    """Trees can then single out a level whose mean effect is nil, but which interacts with other columns."""
+    return counts + (counts >= FEWEST_UNTIED) * np.arange(len(counts)) / (2 * len(counts))
 
 
 def _standard_error(statistics: Statistics, counts: np.ndarray) -> float:

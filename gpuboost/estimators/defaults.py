@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.boosting.holdout import Choices
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
+from gpuboost.encoding.learning import encoded_columns
 from gpuboost.estimators.parameters import check_together, is_auto
 from gpuboost.losses.base import Loss
 from gpuboost.losses.log_loss import SoftmaxLogLoss
@@ -114,9 +115,20 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
     if given["grow_policy"] in ("auto", "leafwise") and given["max_depth"] == given["max_leaves"] == "auto":
         shared |= {"grow_policy": "leafwise", "max_depth": None, "max_leaves": leaves}
         if rows <= SMALL_ROWS:
-            choices += [smooth | {"max_leaves": 8, "subsample": 0.7}, {"max_leaves": 6}]
+            choices += [
+                smooth | {"max_leaves": 8, "subsample": 0.7},
+                {"max_leaves": 6, "colsample_bynode": 1.0},
+            ]
+    if given["grow_policy"] != "symmetric" and _could_take_sets(dataset):
+        choices.append({"category_encoding": "sets"})
     affordable = rows <= TRIAL_ROWS and cells * loss.outputs <= TRIAL_WORK
     return [shared | each for each in (choices if affordable else choices[:1])]
+
+
+def _could_take_sets(dataset: Dataset) -> bool:
+    """Whether a column that would get statistics has a code for each level."""
+    encoded = encoded_columns(dataset.schema, dataset.shard.total, "auto", allow_sets=True)
+    return not set(encoded) <= set(dataset.schema.wide_categoricals)
 
 
 def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
