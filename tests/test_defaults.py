@@ -95,7 +95,9 @@ def test_an_undefined_metric_does_not_end_a_fit_that_is_not_refitted(has_eval_se
     x, signal = numeric_table(600)
     y = signal > np.sort(signal)[-4]
     model = GPUBoostClassifier(eval_metric="auc", refit=False, device="cpu")
-    assert model.fit(x, y, eval_set=[(x[~y], y[~y])] * has_eval_set).n_estimators_ == 100
+    watched = [(x[~y], y[~y])] * has_eval_set
+    assert model.fit(x, y, eval_set=watched).n_estimators_ == 100
+    assert_same_model(GPUBoostClassifier(**model.params_).fit(x, y, eval_set=watched), model)
 
 
 @pytest.mark.parametrize(("given", "error"), [({}, 0.12), ({"n_estimators": 200}, 0.2)], ids=str)

@@ -481,6 +481,9 @@ def test_xgboost_reads_a_sparse_matrix_as_gpuboost_does(tmp_path):
     missing = np.full((1, 6), np.nan)
     found = xgboost.Booster(model_file=tmp_path / "dense.json").inplace_predict(missing)
     assert found == pytest.approx(model.predict(missing), abs=1e-4)
+    x.data[0] = np.nan
+    with pytest.raises(ExportError, match="stored NaN"):
+        model.fit(x, np.arange(500)).to_xgboost(tmp_path / "dense.json")
 
 
 def test_xgboost_keeps_small_leaves_beside_a_large_offset(tmp_path):

@@ -264,7 +264,7 @@ def test_a_category_that_changed_its_type_is_refused(fitted, given):
 
 
 @pytest.mark.parametrize(
-    ("fitted", "given"), [*permutations([["01", "09", "10", "11"], [1, 9, 10, 11]])], ids=str
+    ("fitted", "given"), [*permutations([["-1", "09", "10", "11"], [-1, 9, 10, 11]])], ids=str
 )
 def test_digits_match_as_text_and_as_numbers(fitted, given):
     model = fitted_to_codes(fitted[:3])
@@ -289,6 +289,7 @@ def test_columns_with_several_levels_of_labels_match_by_name():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=labels)
     model = GPUBoostRegressor(n_estimators=5, device="cpu").fit(frame, frame.iloc[:, 0])
     assert_same(model.predict(frame.iloc[:, ::-1]), model.predict(frame))
+    assert model.feature_names_in_.tolist() == ["price mean", "price max"]
     assert model.predict_row(frame.iloc[0, ::-1]) == model.predict(frame)[0]
 
 

@@ -231,7 +231,7 @@ def test_groups_may_not_part_a_query():
     (x, signal), rows = numeric_table(200), np.arange(200)
     model = GPUBoostRanker(n_estimators=3, early_stopping_rounds=2, device="cpu")
     assert model.fit(x, classes_of(signal, 3), qid=rows // 10, groups=rows // 20).best_iteration_ is not None
-    with pytest.raises(ValueError, match="keep each query whole, but they part the rows 10 and 15"):
+    with pytest.raises(ValueError, match="keep each query whole, but they part the query 1"):
         model.fit(x, classes_of(signal, 3), qid=rows // 10, groups=rows // 15)
 
 

@@ -27,11 +27,14 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
     groups = on_host(row_array(groups, "groups", shard.count, dataset.backend, shard.number_of))
     groups = groups if are_kept else dataset.kept(groups)
     if dataset.qid is not None:
-        _, firsts, queries = np.unique(on_host(dataset.qid), return_index=True, return_inverse=True)
-        if cell := first_true(groups != groups[firsts][queries]):
-            row, first = dataset.source_row(cell[0]), dataset.source_row(firsts[queries[cell]])
-            raise ValueError(f"groups must keep each query whole, but they part the rows {first} and {row}")
+        _require_whole(*(dataset.shard.joined(each) for each in (on_host(dataset.qid), groups)))
     return groups
+
+
+def _require_whole(qid: np.ndarray, groups: np.ndarray) -> None:
+    _, firsts, queries = np.unique(qid, return_index=True, return_inverse=True)
+    if cell := first_true(groups != groups[firsts][queries]):
+        raise ValueError(f"groups must keep each query whole, but they part the query {qid[cell]}")
 
 
 def held_out(

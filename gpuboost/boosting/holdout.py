@@ -24,7 +24,7 @@ class Choices(NamedTuple):
     first: dict[str, Any]
     others: Sequence[dict[str, Any]] = ()
     handicap: float = 0.0  # the share by which another's held-out score must beat the first's
-    blind_rounds: int | None = None  # to take if nothing can be measured; by default all that are allowed
+    blind_rounds: int | None = None  # to take if nothing can be held out; by default all that are allowed
 
 
 class Holdout(NamedTuple):
@@ -37,24 +37,16 @@ def train_with_holdout(
     job: Job, holdout: Holdout, choices: Choices, save: Callable[[Outcome, FilePath], None]
 ) -> Outcome:
     params, dataset = job.params, job.data.dataset
-    groups, blind_rounds = groups_of(dataset, holdout.groups), choices.blind_rounds or params["n_estimators"]
-
-    def stopped_early(job: Job) -> Outcome:
-        outcome = train(job, save)
-        is_blind = _loss(outcome) == math.inf and not job.earlier
-        return train(_for_rounds(job, params, blind_rounds), save) if is_blind else outcome
-
-    if not params["early_stopping_rounds"]:
+    groups = groups_of(dataset, holdout.groups)
+    if job.eval_sets or not params["early_stopping_rounds"]:
         return train(job, save)
-    if job.eval_sets:
-        return stopped_early(job)
     if job.earlier and not (
         job.earlier.history.stage == ON_SPLIT and all(job.earlier.params[k] == params[k] for k in SPLIT)
     ):
         raise ValueError(
             "warm_start's model was trained on the rows that early stopping would hold out: pass eval_set"
         )
-    held = _held(job, holdout, groups)
+    held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
     if not dataset.shard.peers.total(held.any()):
         return train(_for_rounds(job, params, blind_rounds), save)
     check_targets(job)  # on all the rows, so that an error names the first bad one
@@ -62,7 +54,7 @@ def train_with_holdout(
     trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=ON_SPLIT)
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
-        return stopped_early(trial)
+        return train(trial, save)
     first, *others = (
         train(replace(trial, params={**params, **each, "callbacks": None}), save)
         for each in ({}, *choices.others)

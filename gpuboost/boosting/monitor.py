@@ -9,6 +9,8 @@ from gpuboost.metrics.base import Measurement
 
 Metrics = dict[str, dict[str, float]]  # by set and then by name
 
+BLIND_ROUNDS = 100  # where nothing can be measured
+
 
 @dataclass
 class History:
@@ -18,7 +20,7 @@ class History:
     higher_is_better: bool = False
     stage: str | None = None  # of a fit with a holdout, if it can be resumed there
     records: dict[str, list[float]] = field(default_factory=dict)  # the method's own, by round
-    was_sparse: bool = False  # the training table
+    sparse: bool | None = False  # see `Dataset.sparse`
     had_events: bool = False
 
     def first(self, rounds: int) -> "History":
@@ -31,7 +33,10 @@ class History:
 
 
 class Monitor:
-    """The last metric of the last set decides. A round is the best only if it is strictly better."""
+    """The last metric of the last set decides. A round is the best only if it is strictly better.
+
+    While that metric is NaN, each of the first `BLIND_ROUNDS` counts as better than the one before.
+    """
 
     def __init__(
         self,
@@ -77,7 +82,8 @@ class Monitor:
         group, name, measurement, _, _ = self._logs[-1]
         score, best = metrics[group][name], history.best_score
         is_better = best is None or (score > best if measurement.higher_is_better else score < best)
-        if is_better or (best is not None and math.isnan(best) and not math.isnan(score)):
+        was_undefined = best is not None and math.isnan(best)
+        if is_better or (was_undefined and (round_ < BLIND_ROUNDS or not math.isnan(score))):
             history.best_round, history.best_score = round_, score
             history.higher_is_better = measurement.higher_is_better
         return history.best_round == round_

@@ -63,6 +63,7 @@ class Dataset:
     base_margin: Array | None
     qid: Array | None
     event: Array | None
+    sparse: bool | None  # whether X was; None if it was, and stored NaN too
     schema: Schema
     shard: Shard
     level_codes: Array  # int32 (len(schema.wide_categoricals), rows), on the backend
@@ -90,7 +91,7 @@ class Dataset:
         self.room = Room(self.backend)
         with self.backend.active(), Workers(self.backend.threads) as workers:
             table = open_table(X, self.backend) if schema is None else open_matching(X, schema, self.backend)
-            self.was_sparse = isinstance(table, SparseTable)
+            self.sparse = isinstance(table, SparseTable) and (None if table.stores_nan() else True)
             self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
                 array = row_array(value, name, len(table), self.backend, self.source.number_of)

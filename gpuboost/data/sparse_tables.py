@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from gpuboost.data.columns import ArrayColumn, Column, precision_for
 from gpuboost.data.tables import Table
 from gpuboost.data.values import COMPLEX_DATA
@@ -29,6 +31,9 @@ class SparseTable(Table):
         """The rows that the table has, as CSR that must not be changed."""
         is_whole = isinstance(self.kept, range) and len(self) == self.source.shape[0]
         return self.source if is_whole else self.source[self.source_rows(slice(None))]
+
+    def stores_nan(self) -> bool:
+        return bool(np.isnan(self.source.data.max(initial=0)))
 
     def column(self, feature: int) -> Column:
         return ArrayColumn(self._by_column[:, feature : feature + 1].toarray()[:, 0])

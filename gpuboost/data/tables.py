@@ -108,7 +108,7 @@ def _from_array(array: Array, xp: Any, names: list[str] | None = None) -> Table:
 
 def _from_pandas(frame: Any, wanted: list[str] | None) -> Table:
     labels = frame.columns.tolist()
-    names = [*map(str, labels)] if any(isinstance(label, str | tuple) for label in labels) else None
+    names = [*map(column_name, labels)] if any(isinstance(label, str | tuple) for label in labels) else None
     if (positions := _positions(names, wanted)) is not None:
         columns = [frame.iloc[:, position] for position in positions]  # picking all at once would copy them
         return _from_columns(wanted, len(frame), columns, pandas_column)
@@ -118,6 +118,11 @@ def _from_pandas(frame: Any, wanted: list[str] | None) -> Table:
             precision = np.result_type(FLOAT32, *map(precision_for, dtypes))
             return _from_array(frame.to_numpy(precision), np, names)
     return _from_columns(names, len(frame), [series for _, series in frame.items()], pandas_column)
+
+
+def column_name(label: Any) -> str:
+    """The parts of a pandas MultiIndex are joined as XGBoost joins them, so that exports match."""
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def _is_exact_as_float(dtype: np.dtype) -> bool:

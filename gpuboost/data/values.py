@@ -70,11 +70,15 @@ def code_of_unseen(value: Level | None, levels: Mapping[Level, int]) -> int:
 def _code_by_digits(value: Level, levels: Mapping[Level, int]) -> int | None:
     """Readers disagree on whether "07" is text or 7. None for other trouble, or an ambiguous number."""
     if isinstance(value, str):
-        return levels.get(int(value), 0) if value.isdecimal() else None
-    if type(value) is not int or not str(next(iter(levels))).isdecimal():
+        return levels.get(int(value), 0) if _is_digits(value) else None
+    if type(value) is not int:
         return None
     codes = {levels.get(str(value).zfill(width), 0) for width in range(MOST_DIGITS + 1)} - {0}
-    return max(codes, default=0) if len(codes) < 2 else None
+    return max(codes, default=0) if len(codes) < 2 and (codes or any(map(_is_digits, levels))) else None
+
+
+def _is_digits(level: Level) -> bool:
+    return str(level).removeprefix("-").isdecimal()
 
 
 def seconds(times: np.ndarray) -> np.ndarray:

@@ -120,9 +120,7 @@ class Estimator(Explaining, Exporting):
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
             used = {name: outcome.params[name] for name in given}
-            history = replace(
-                outcome.history, was_sparse=dataset.was_sparse, had_events=dataset.event is not None
-            )
+            history = replace(outcome.history, sparse=dataset.sparse, had_events=dataset.event is not None)
             estimator._adopt(outcome.model, history, used, classes, backend.name)
             return estimator
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.boosting.holdout import Choices
+from gpuboost.boosting.monitor import BLIND_ROUNDS
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
 from gpuboost.encoding.learning import encoded_columns
@@ -47,7 +48,6 @@ FEWEST_LEAVES = 20  # that a loss's `least_leaf` must leave room for
 SMALL_ROWS = 5000  # up to here, random thresholds and small trees often do best
 TRIAL_ROWS, TRIAL_WORK = 100_000, 20_000_000  # other choices get a trial up to these; work is cells x outputs
 HANDICAP = 0.02  # on a larger table the first choice is seldom wrong, and held-out scores are noisy
-BLIND_ROUNDS = 100  # when no rows can be held out
 OUTLIER_SIZE = 1000  # times the root of the summed squares of as many typical labels as there are rows
 FEW_OUTLIERS, OUTLIER_ROUNDS = 10, 400
 REFIT_CELLS = 100_000_000  # beyond, the held-out rows add too little to be worth a second fit
@@ -92,7 +92,7 @@ def _is_ruled_by_outliers(data: Labelled, loss: Loss) -> bool:
     units, shard = data.units_for(loss), data.dataset.shard
     reach = np.float64(OUTLIER_SIZE * math.sqrt(shard.total) * units.scale)
     is_far = (data.targets < min(units.shift) - reach) | (data.targets > max(units.shift) + reach)
-    return 0 < shard.peers.total(int(is_far.sum())) <= FEW_OUTLIERS
+    return 0 < shard.peers.total(int(is_far.any(axis=1).sum())) <= FEW_OUTLIERS
 
 
 def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[str, Any]]:

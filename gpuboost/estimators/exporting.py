@@ -6,6 +6,7 @@ from pathlib import Path
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.estimators.fitted import Fitted
+from gpuboost.export.splits import ExportError
 from gpuboost.export.xgboost_model import xgboost_json
 from gpuboost.paths import FilePath, replacing
 
@@ -20,10 +21,12 @@ class Exporting(Fitted):
         check_is_fitted(self)
         if Path(path).suffix == ".ubj":
             raise ValueError(f"the file is JSON, but XGBoost would read {path} as UBJSON: name it *.json")
-        _write(
-            path,
-            xgboost_json(self.model_, store_levels, self._history.was_sparse if sparse is None else sparse),
-        )
+        if (sparse := self._history.sparse if sparse is None else sparse) is None:
+            raise ExportError(
+                "the sparse training matrix stored NaN, which XGBoost cannot tell from a cell that is not "
+                "stored: pass sparse=False, and give XGBoost dense tables"
+            )
+        _write(path, xgboost_json(self.model_, store_levels, sparse))
 
     def to_onnx(self, path: FilePath, *, precision: str = "float32") -> None:
         """Writes an ONNX graph from raw columns to predictions, or raises `ExportError`. See docs/export.md.

@@ -11,7 +11,7 @@ import numpy as np
 from gpuboost.data import Schema
 from gpuboost.data.columns import FLOAT64
 from gpuboost.data.row_arrays import row_array
-from gpuboost.data.tables import blaming
+from gpuboost.data.tables import blaming, column_name
 from gpuboost.data.values import Level, code_of_unseen, plain
 from gpuboost.model.replay import Recording, Replays, Sizes, WorkFor
 from gpuboost_kernels.steps import Array
@@ -76,7 +76,11 @@ class RowReader:
 
     def _listed(self, row: Any) -> list[Any]:
         if hasattr(row, "iloc"):  # a Series is matched as its frame would be
-            row = {str(label): value for label, value in row.items()} if self._has_names else row.tolist()
+            row = (
+                {column_name(label): value for label, value in row.items()}
+                if self._has_names
+                else row.tolist()
+            )
         if hasattr(row, "keys"):
             try:
                 return list(self._pick(row)[:-1])
