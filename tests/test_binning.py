@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -122,6 +123,30 @@ def test_the_sample_gives_quantiles_of_sorted_and_periodic_tables():
     X = np.column_stack([np.arange(rows), np.arange(rows) % 4 * rows + np.arange(rows)])
     for codes in codes_of(Dataset(X, device="cpu")).T:
         np.testing.assert_allclose(np.bincount(codes)[1:], np.full(255, rows / 255), rtol=0.25)
+
+
+def test_a_rare_zero_has_a_bin_to_itself(device):
+    values = np.random.default_rng(0).normal(size=(5000, 2))
+    values[:, 1], values[:3] = np.exp(values[:, 1]), [[0.0], [-0.0], [0.0]]
+    codes = codes_of(dataset := Dataset(values, device=device))
+    np.testing.assert_array_equal(codes == codes[0], values == 0)
+    assert_same(dataset, Dataset(values, device="cpu"))
+
+
+@pytest.mark.parametrize("rows", [500, 4000])
+def test_heavy_rows_get_narrower_bins(device, rows, small_sample, monkeypatch):
+    monkeypatch.setattr(edges, "WEIGHED_ROWS", 1024)
+    values = np.arange(1.0, rows + 1)[:, None]
+    weights = np.where(
+        values[:, 0] > 0.9 * rows, 91.0, 1
+    )  # the mean is 10, so the excess is 0.81 of the total
+    dataset = Dataset(values, sample_weight=weights, max_bin=20, device=device)
+    assert np.mean(dataset.schema.edges[0] > 0.9 * rows) == pytest.approx(0.91 / 1.81, abs=0.08)
+    for table in values, pd.DataFrame(values), scipy.sparse.csr_array(values):
+        assert Dataset(table, sample_weight=3 * weights, max_bin=20, device="cpu").schema == dataset.schema
+    assert_same(
+        Dataset(values, sample_weight=np.full(rows, 0.1), device=device), Dataset(values, device="cpu")
+    )
 
 
 def test_a_flag_in_25_of_two_million_rows_has_a_bin():

@@ -123,7 +123,8 @@ def test_a_rows_codes_never_depend_on_its_own_label_or_weight():
     for bucket in range(ordered.BUCKETS):
         own, weights = np.flatnonzero(buckets == bucket), examples.dataset.sample_weight.copy()
         weights[own] = weights[own[::-1]]
-        changed = problem(frame, np.where(buckets == bucket, 3 - y, y), sample_weight=weights, **fixed)
+        labels = np.where(buckets == bucket, 3 - y, y)
+        changed = problem(frame, labels, sample_weight=weights, reference=examples.dataset, **fixed)
         after = encoding.training_bins(*changed).rows
         np.testing.assert_array_equal(after[buckets <= bucket], before[buckets <= bucket])
         moved_others += (after != before).any()

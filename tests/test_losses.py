@@ -195,7 +195,10 @@ def test_class_weights_are_row_weights(device, tmp_path):
     few = FEW | {"device": device}
     for chosen, factors in [({0: 4}, np.array([4, 1])), ("balanced", 1 / np.bincount(numbers, weights))]:
         model = GPUBoostClassifier(class_weight=chosen, **few).fit(x, labels, weights)
-        assert_same_model(model, GPUBoostClassifier(**few).fit(x, labels, weights * factors[numbers]))
+        same = Dataset(
+            x, labels, sample_weight=weights * factors[numbers], reference=model.model_.schema, device=device
+        )
+        assert_same_model(model, GPUBoostClassifier(**few).fit(same))
         model.save(tmp_path / "model")
         assert gpuboost.load(tmp_path / "model").class_weight == chosen
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.columns import Rows
 from gpuboost.data.edges import mend_edges, sample_quantiles
 from gpuboost.data.reader import TRANSPOSE_CELLS, Reader
 from gpuboost.data.room import Room
@@ -50,14 +51,14 @@ def apply_edges(reader: Reader, thresholds: np.ndarray, bins: Bins, features: sl
 
 
 def learn_edges(
-    reader: Reader, shard: Shard, fixed: dict[int, np.ndarray], max_bin: int, bins: Bins
+    reader: Reader, shard: Shard, sample: Rows, fixed: dict[int, np.ndarray], max_bin: int, bins: Bins
 ) -> list[np.ndarray]:
     """Finds the edges of all but the `fixed` features, and fills the bins.
 
     The pass that bins the table also looks out for values that the sample missed. Only if there are
     some is there a second pass, over the features that got new edges.
     """
-    backend, quantiles = reader.backend, sample_quantiles(reader, shard, max_bin)
+    backend, quantiles = reader.backend, sample_quantiles(reader, shard, sample, max_bin)
     for feature, edges in fixed.items():
         quantiles.edges[feature], quantiles.in_doubt[feature] = edges, False
     thresholds = search_tables(quantiles.edges, reader.precision)

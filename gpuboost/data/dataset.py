@@ -102,7 +102,9 @@ class Dataset:
                 self._select(self._source_rows)
             categorical = categorical_positions(categorical_features, table.names, table.n_features)
             if schema is None:
-                learned = learn_schema(table, self.shard, categorical, max_bin, self.backend, workers)
+                learned = learn_schema(
+                    table, self.shard, self.sample_weight, categorical, max_bin, self.backend, workers
+                )
                 self.schema, self._bins, self.level_codes = learned
             else:
                 check_agreement(schema, categorical, None if max_bin == MAX_BIN else max_bin, "reference")

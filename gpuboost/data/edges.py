@@ -14,6 +14,7 @@ from gpuboost_kernels.portable.layout import CODES
 from gpuboost_kernels.steps import Array
 
 SAMPLE_ROWS = 1 << 16  # about 256 for each bin
+WEIGHED_ROWS = 1 << 19
 SAMPLE_SEED = 0
 FEW_VALUES = 16
 LARGEST = np.finfo(np.float64).max
@@ -39,11 +40,24 @@ def sample_rows(n_rows: int, count: int = SAMPLE_ROWS) -> Rows:
     return (starts[:-1] + draws % np.diff(starts)).astype(np.int64)
 
 
-def sample_quantiles(reader: Reader, shard: Shard, max_bin: int) -> Quantiles:
+def edge_sample(shard: Shard, weights: Array | None) -> Rows:
+    """The rows that edges come from. A row of more than the mean weight may be listed several times."""
+    rows = sample_rows(shard.total, SAMPLE_ROWS)
+    if weights is None:
+        return rows
+    candidates = sample_rows(shard.total, WEIGHED_ROWS)
+    own = shard.sample(weights, candidates).astype(np.float64)
+    own /= own.max()
+    total = np.cumsum(own)[-1]  # `sum` adds in an order that NumPy may change
+    excess = np.cumsum(np.maximum(own - total / len(own), 0)) * (min(shard.total, SAMPLE_ROWS) / total)
+    heavy = np.r_[candidates][excess.searchsorted(np.arange(0.5, excess[-1]))]
+    return np.sort(np.r_[rows, heavy]) if len(heavy) else rows
+
+
+def sample_quantiles(reader: Reader, shard: Shard, rows: Rows, max_bin: int) -> Quantiles:
     backend, n_rows, n_features = reader.backend, shard.total, reader.table.n_features
     bounds = backend.xp.zeros((n_features, 2, CODES), reader.precision)
     sizes = backend.xp.zeros((n_features, 3), np.int64)
-    rows = sample_rows(n_rows, SAMPLE_ROWS)
     for features, own in reader.columns(shard.own(rows)):
         samples = _sorted(backend.to_device(shard.joined(own, rows, axis=1)), reader)
         cuts = Cuts(bounds[features], sizes[features])

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuboost.data.binning import apply_edges, empty_bins, learn_edges, level_edges, search_tables
 from gpuboost.data.blocks import encode, wide_level_codes
+from gpuboost.data.edges import edge_sample
 from gpuboost.data.levels import learn_levels
 from gpuboost.data.schema import Schema
 from gpuboost.data.shards import Shard
@@ -19,14 +20,20 @@ from gpuboost_kernels.steps import Array
 
 
 def learn_schema(
-    table: Table, shard: Shard, categorical: set[int], max_bin: int, backend: Backend, workers: Workers
+    table: Table,
+    shard: Shard,
+    weights: Array | None,
+    categorical: set[int],
+    max_bin: int,
+    backend: Backend,
+    workers: Workers,
 ) -> tuple[Schema, Bins, Array]:
     """The schema, the bins (perhaps without their column-major copy) and the wide level codes."""
     if table.n_features > MAX_FEATURES:
         raise ValueError(f"X has {table.n_features} features, and the limit is {MAX_FEATURES}")
     if isinstance(table, SparseTable):
         refuse_categories(categorical)
-        edges = learn_sparse_edges(table.rows(), max_bin, backend, workers)
+        edges = learn_sparse_edges(table.rows(), edge_sample(shard, weights), max_bin, backend, workers)
         schema = Schema(None, max_bin, edges, [None] * table.n_features)
         rows, level_codes = encode(table, schema, backend, workers)
         return schema, Bins.of_rows(rows), level_codes
@@ -38,7 +45,7 @@ def learn_schema(
     with open_reader(table, codes, backend, workers) as reader:
         fixed = {feature: level_edges(len(own), max_bin) for feature, own in levels.items()}
         if len(fixed) < table.n_features:
-            edges = learn_edges(reader, shard, fixed, max_bin, bins)
+            edges = learn_edges(reader, shard, edge_sample(shard, weights), fixed, max_bin, bins)
         else:  # no column needs a sample
             apply_edges(reader, search_tables(edges := [*fixed.values()], reader.precision), bins)
     edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]

@@ -34,7 +34,8 @@ class Reader:
         self.table, self.backend, self.workers = table, backend, workers
         self.precision = table.precision(without=level_codes) if precision is None else precision
         self._level_codes = level_codes
-        self._capacity = min(TILE_BYTES // self.precision.itemsize, len(table) * table.n_features)
+        cells = len(table) * max(table.n_features, 2)  # a weighted sample has up to twice the rows
+        self._capacity = min(TILE_BYTES // self.precision.itemsize, cells)
         self._uploader: Uploader | None = None
         self._buffer: Array | None = None
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import edges
+from gpuboost.data.columns import Rows
 from gpuboost.data.reader import TILE_BYTES, Reader
 from gpuboost.data.shards import Shard
 from gpuboost.data.tables import Table
@@ -14,9 +15,11 @@ from gpuboost_kernels.backend import Backend
 NO_EDGES = np.empty(0)
 
 
-def learn_sparse_edges(matrix: Any, max_bin: int, backend: Backend, workers: Workers) -> list[np.ndarray]:
+def learn_sparse_edges(
+    matrix: Any, rows: Rows, max_bin: int, backend: Backend, workers: Workers
+) -> list[np.ndarray]:
     """`matrix` is CSR. Only columns that need quantiles are made dense: their sample, a few at a time."""
-    columns, rows = matrix.tocsc(), edges.sample_rows(matrix.shape[0], edges.SAMPLE_ROWS)
+    columns = matrix.tocsc()
     sample = columns if isinstance(rows, slice) else matrix[rows].tocsc()
     found, varied = [NO_EDGES] * matrix.shape[1], []
     for feature in np.flatnonzero(np.diff(columns.indptr)).tolist():
@@ -29,7 +32,7 @@ def learn_sparse_edges(matrix: Any, max_bin: int, backend: Backend, workers: Wor
     for part in spans(0, len(varied), max(1, TILE_BYTES // (sample.shape[0] * sample.dtype.itemsize))):
         block = sample[:, varied[part]].toarray()
         with Reader(Table(None, block.shape[1], range(len(block)), block), {}, backend, workers) as reader:
-            quantiles = edges.sample_quantiles(reader, Shard.whole(len(block)), max_bin)
+            quantiles = edges.sample_quantiles(reader, Shard.whole(len(block)), slice(0, len(block)), max_bin)
         for feature, own in zip(varied[part], quantiles.edges, strict=True):
             found[feature] = own
     return found

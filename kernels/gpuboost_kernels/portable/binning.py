@@ -11,6 +11,7 @@ from gpuboost_kernels.steps import Array, Function, Scalar
 
 GROUP = 16  # a search picks one of this many groups of thresholds, then one of this many in the group
 FEATURE_ALIGNMENT = 32  # a tile begins at a multiple of this, and ends at one or at the last feature
+FEWEST_BINS_FOR_ZERO = 32  # from which it can be spared one of its own
 UNSAMPLED_SLOTS = 2 * CODES
 VACANT = -1  # the bits of a NaN, which is never recorded
 
@@ -90,8 +91,8 @@ def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
     """Cuts one feature's sorted sample so that the fullest bin of several values is as small as can be.
 
     Bins are filled from the left with whole runs of equal values, up to an even share of a budget. A
-    longer run has a bin to itself. The least budget that fits in `max_bin` bins is found by a search
-    in which each lane tries one. With four bins, a budget of 8 lets each hold 2 values:
+    longer run has a bin to itself, as has any run of 0. The least budget that fits in `max_bin` bins is
+    found by a search in which each lane tries one. With four bins, a budget of 8 lets each hold 2:
 
         1 2 | 3 | 5 5 5 5 5 5 | 8 9
     """
@@ -124,9 +125,16 @@ def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
 def _fill_bins(sample: Array, count: int, max_bin: int, budget: int, bounds: Array, recording: bool) -> int:
     """The number of bins that the budget needs, or `max_bin + 1` if that is too many."""
     share, remainder = budget // max_bin, budget % max_bin
+    first_zero, after_zeros = (
+        count_up_to(sample, 0, count, 0.0, False),
+        count_up_to(sample, 0, count, 0.0, True),
+    )
+    if after_zeros - first_zero < 2 or max_bin < FEWEST_BINS_FOR_ZERO:
+        first_zero = after_zeros = 0
     start, bins = 0, 0
     while start < count and bins < max_bin:
-        end = min(start + share + (bins < remainder), count)
+        fence = first_zero if start < first_zero else after_zeros if start < after_zeros else count
+        end = min(start + share + (bins < remainder), fence)
         if end < count and sample[end] == sample[end - 1]:
             alone = sample[start] == sample[end]
             end = count_up_to(sample, start, count if alone else end, sample[end], alone)
