@@ -75,7 +75,8 @@ class Source(ABC):
         with TemporaryDirectory(prefix="gpuboost-") as folder:
             parts, path = self.parts(requests, "Converting"), Path(folder, "table.parquet")
             first = next(parts)
-            with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+            plainly = {"use_dictionary": False, "compression": "none", "write_statistics": False}
+            with pyarrow.parquet.ParquetWriter(path, first.schema, **plainly) as writer:
                 writer.write_table(first)
                 for part in parts:
                     writer.write_table(part)
