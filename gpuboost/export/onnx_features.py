@@ -7,12 +7,7 @@ from gpuboost.encoding import Encoding
 from gpuboost.encoding.cells import Cells
 from gpuboost.explain.columns import column_names
 from gpuboost.export.onnx_graph import Graph
-from gpuboost.export.splits import (
-    ExportError,
-    are_int64,
-    levels_as_text,
-    rounded_edges,
-)
+from gpuboost.export.splits import ExportError, are_int64, levels_as_text, rounded_edges
 from gpuboost.model.codes import codes_by_level
 from gpuboost_kernels.portable.layout import MISSING
 

@@ -11,11 +11,7 @@ from gpuboost.losses.votes import MedianVote
 from gpuboost.model.model import Model
 from gpuboost.model.trees import Trees
 from gpuboost_kernels.portable.layout import CODES, SET_WORDS, Forest
-from gpuboost_kernels.portable.routing import (
-    LEAF_RULE,
-    feature_of,
-    threshold_of,
-)
+from gpuboost_kernels.portable.routing import LEAF_RULE, feature_of, threshold_of
 
 
 class ExportError(ValueError):

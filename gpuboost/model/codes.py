@@ -4,11 +4,7 @@ import numpy as np
 
 from gpuboost.encoding import Encoding
 from gpuboost_kernels.portable.layout import CODES, Forest
-from gpuboost_kernels.portable.routing import (
-    IS_SET,
-    is_member,
-    passes_threshold,
-)
+from gpuboost_kernels.portable.routing import IS_SET, is_member, passes_threshold
 
 
 def left_codes(forest: Forest, node: int) -> np.ndarray:

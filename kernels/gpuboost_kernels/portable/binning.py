@@ -98,6 +98,9 @@ def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
     """
     sample, sizes = samples[team.number], cuts.sizes[team.number]
     count = count_up_to(sample, 0, len(sample), np.inf, True)  # NaN sorts last
+    zeros = count_up_to(sample, 0, count, 0.0, False), count_up_to(sample, 0, count, 0.0, True)
+    if zeros[1] - zeros[0] < 2 or max_bin < FEWEST_BINS_FOR_ZERO:
+        zeros = 0, 0
     too_small, enough, failed = max_bin - 1, 3 * count + max_bin, 0
     stride = 1  # the first lane starts with the least budget, which settles a column of few values
     while True:
@@ -105,7 +108,7 @@ def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
         budget = too_small + stride * (team.lane + 1)
         recording = settled and team.lane == 0
         if recording or budget < enough:
-            bins = _fill_bins(sample, count, max_bin, budget, cuts.bounds[team.number], recording)
+            bins = _fill_bins(sample, count, zeros, max_bin, budget, cuts.bounds[team.number], recording)
             if recording:
                 sizes[BIN_COUNT], sizes[IS_EXHAUSTIVE] = bins, budget == max_bin
             elif bins > max_bin:
@@ -122,15 +125,18 @@ def find_cuts(team: Team, samples: Array, max_bin: int, cuts: Cuts) -> None:
         stride = (enough - too_small + team.lanes) // (team.lanes + 1)
 
 
-def _fill_bins(sample: Array, count: int, max_bin: int, budget: int, bounds: Array, recording: bool) -> int:
+def _fill_bins(
+    sample: Array,
+    count: int,
+    zeros: tuple[int, int],
+    max_bin: int,
+    budget: int,
+    bounds: Array,
+    recording: bool,
+) -> int:
     """The number of bins that the budget needs, or `max_bin + 1` if that is too many."""
     share, remainder = budget // max_bin, budget % max_bin
-    first_zero, after_zeros = (
-        count_up_to(sample, 0, count, 0.0, False),
-        count_up_to(sample, 0, count, 0.0, True),
-    )
-    if after_zeros - first_zero < 2 or max_bin < FEWEST_BINS_FOR_ZERO:
-        first_zero = after_zeros = 0
+    first_zero, after_zeros = zeros
     start, bins = 0, 0
     while start < count and bins < max_bin:
         fence = first_zero if start < first_zero else after_zeros if start < after_zeros else count
