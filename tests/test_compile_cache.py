@@ -4,9 +4,14 @@ import gc
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
+import pytest
 
+from gpuboost import GPUBoostRegressor
+from gpuboost_kernels import backend as backends
+from gpuboost_kernels import compile_farm
 from gpuboost_kernels.arguments import signature
 from gpuboost_kernels.cpu.compiler import compile_kernel
 from gpuboost_kernels.cpu.program import prepare
@@ -84,6 +89,51 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     run_together(tmp_path / "file" / "cache", 1)
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def awaited_jobs(device, monkeypatch):
+    """What the rounds of a fit would have compiled."""
+    jobs, table = [], np.arange(40.0).reshape(20, 2)
+    monkeypatch.setattr(backends, "_MET", set())
+    monkeypatch.setattr(backends, "share_out", lambda found, cores: jobs.extend(found))
+    GPUBoostRegressor(n_estimators=1, device=device).fit(table, table[:, 0])
+    return jobs
+
+
+@pytest.fixture
+def helpers(monkeypatch):
+    monkeypatch.setattr(compile_farm, "MOST_PROCESSES", 2)
+    monkeypatch.setattr(compile_farm, "JOBS_PER_PROCESS", 1)
+
+
+def test_a_helper_stores_kernels_where_the_caller_looks(device, helpers, tmp_path):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        awaited_jobs(device, monkeypatch)  # from here on, this process compiles nothing
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+        monkeypatch.setattr(compile_farm, "_work", lambda jobs, folder: None)
+        jobs = awaited_jobs(device, monkeypatch)
+        compile_farm.share_out(jobs[:3], cores=2)
+        assert len(awaited_jobs(device, monkeypatch)) == len(jobs) - 3 > 0
+    assert len(list((tmp_path / "gpuboost").iterdir())) == 3
+
+
+def note(path, number):
+    with path.open("a") as file:
+        print(number, file=file)
+
+
+def test_each_job_is_done_once_and_leaves_nothing_behind(helpers, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    compile_farm.share_out([partial(note, tmp_path / "done", number) for number in range(5)], cores=2)
+    assert sorted((tmp_path / "done").read_text().split()) == list("01234")
+    assert not list((tmp_path / "gpuboost").iterdir())
+
+
+@pytest.mark.parametrize("program", ["frozen-app", "python-that-is-gone"])
+def test_without_an_interpreter_to_start_the_jobs_are_left(program, helpers, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / program))
+    compile_farm.share_out([partial(note, tmp_path / "done", 0)] * 2, cores=2)
+    assert not (tmp_path / "done").exists()
 
 
 def mark(task, values):

@@ -15,7 +15,9 @@ BATCH_SECONDS = 0.1  # keeps Ctrl-C and the progress bar responsive
 def run_rounds(method: Method, monitor: Monitor, done: int, save: Callable[[Any], None]) -> None:
     """`done` rounds are in the model already. Callbacks get `save`, which writes the model so far."""
     params, journal = method.setup.params, method.journal
-    program = journal.backend.record([method.steps, monitor.steps, journal.tick()])
+    steps = method.steps, monitor.steps, journal.tick()
+    journal.backend.compile_ahead(steps)
+    program = journal.backend.record(steps)
     total, callbacks = params["n_estimators"], as_callbacks(params.get("callbacks"))
     most, pace, going = 1 if callbacks else journal.rounds_at_once, 1, True
     with progress_bar(params["verbose"], desc="Boosting", initial=done, total=total, unit="round") as bar:

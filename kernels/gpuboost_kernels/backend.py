@@ -12,17 +12,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuboost_kernels.arguments import Records
+from gpuboost_kernels.compile_farm import Job, share_out
 from gpuboost_kernels.peers import ALONE, Peers
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import TREE, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries, SparseRows, tree_adder, zero_bin_completer
 from gpuboost_kernels.portable.waves import built_slots, place_children
-from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order
+from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order, launches
 
 Program = Callable[[int], None]  # runs its steps that many times
 Stage = Callable[[Array, int], Steps]  # `find_splits` or a part of it (see `Backend.splitter`)
 Size = int | tuple[int, int]
+
+_MET: set[tuple[str, Function]] = set()  # the kernels, by backend, that `compile_ahead` has looked for
 
 
 class Backend(ABC):
@@ -244,6 +247,17 @@ class Backend(ABC):
 
     def run(self, *steps: Steps) -> None:
         self.record(steps, replayed=False)(1)
+
+    def compile_ahead(self, steps: Steps) -> None:
+        """Optional before `record`: shares the compiling between cores."""
+        new = {(self.name, each.kernel): each for each in launches(steps)}
+        jobs = [self._compile_job(launch) for key, launch in new.items() if key not in _MET]
+        _MET.update(new)
+        share_out([*filter(None, jobs)], self.threads)
+
+    @abstractmethod
+    def _compile_job(self, launch: Launch) -> Job | None:
+        """None if the disk cache has the kernel, or may not have it."""
 
     def record(self, steps: Steps, replayed: bool = True) -> Program:
         """Compiles the steps. Neighbours that need no host become one graph or native program."""

@@ -25,6 +25,9 @@ class Intrinsic:
     def __init__(self, definition: Function) -> None:
         self.definition = definition
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Intrinsic, (self.definition,)
+
     def __call__(self, *args: Any) -> Any:
         raise TypeError(f"{self.definition.__name__} can be called only in a kernel")
 

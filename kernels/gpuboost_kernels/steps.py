@@ -42,3 +42,12 @@ def in_order(steps: Any) -> Iterator[Step]:
     else:
         for step in steps:
             yield from in_order(step)
+
+
+def launches(steps: Steps) -> Iterator[Launch]:
+    """Those in loops too."""
+    for step in in_order(steps):
+        if isinstance(step, Launch):
+            yield step
+        elif isinstance(step, Repeat):
+            yield from launches(step.body)

@@ -22,7 +22,7 @@ ONE_AT_A_TIME = threading.Lock()
 
 
 class Emulator:
-    xp, count, multiprocessors = EmulatedCupy(), 1, 2
+    xp, count, multiprocessors, architecture = EmulatedCupy(), 1, 2, (9, 0)
 
     def __init__(self, number=0):
         self.number = self.bus_id = number

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost_kernels.arguments import signature
 from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
+from gpuboost_kernels.compile_farm import Job
 from gpuboost_kernels.cpu import (
     histogram,
     lifting,
@@ -18,6 +20,7 @@ from gpuboost_kernels.cpu import (
     splitting,
 )
 from gpuboost_kernels.cpu.binning import binning_kernel
+from gpuboost_kernels.cpu.compiler import compile_kernel, is_awaited
 from gpuboost_kernels.cpu.program import NativeProgram, call_in_turn
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
@@ -153,6 +156,10 @@ class CpuBackend(Backend):
 
     def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         return prediction.tree_steps(self, bins, forest, starts, scores)
+
+    def _compile_job(self, launch: Launch) -> Job | None:
+        source = launch.kernel, signature(launch.args)
+        return partial(compile_kernel, *source) if is_awaited(*source) else None
 
     def _is_native(self, step: Step) -> bool:
         if isinstance(step, Repeat):

@@ -42,9 +42,7 @@ class Entry(NamedTuple):
 
 @cache
 def compile_kernel(kernel: Function, signature: Hashable) -> Entry:
-    """Numba's own disk cache would see only the outermost function."""
-    name = f"{kernel.__name__}_{digest(SOURCES.fingerprint((kernel, signature)), _toolchain())}"
-    path = cache_folder() / f"{name}-cpu"
+    path = _cache_path(kernel, signature)
     if stored := fetch(path):
         symbol, _, code = stored.partition(b"\n")
         return _loaded(symbol.decode(), code)
@@ -52,10 +50,21 @@ def compile_kernel(kernel: Function, signature: Hashable) -> Entry:
 
     if is_cacheable := SOURCES.is_cacheable(kernel):
         announce_compiling()
-    made = lowered(kernel, signature, name)
+    made = lowered(kernel, signature, path.stem)
     if is_cacheable and made.stands_alone:
         store(path, made.symbol.encode() + b"\n" + made.code)
     return _loaded(made.symbol, made.code)
+
+
+def is_awaited(kernel: Function, signature: Hashable) -> bool:
+    """Whether the disk cache should have the kernel, and does not."""
+    return SOURCES.is_cacheable(kernel) and not os.path.exists(_cache_path(kernel, signature))
+
+
+def _cache_path(kernel: Function, signature: Hashable) -> Path:
+    """Numba's own disk cache would see only the outermost function."""
+    key = digest(SOURCES.fingerprint((kernel, signature)), _toolchain())
+    return cache_folder() / f"{kernel.__name__}_{key}.cpu"
 
 
 def _loaded(symbol: str, code: bytes) -> Entry:

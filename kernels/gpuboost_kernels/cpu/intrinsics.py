@@ -17,6 +17,9 @@ class _Deferred(ModuleType):
     def __getattr__(self, name: str) -> Any:
         return getattr(import_module(self.__name__), name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Deferred, (self.__name__,)
+
 
 types, cgutils = _Deferred("numba.core.types"), _Deferred("numba.core.cgutils")
 I32, I64 = ir.IntType(32), ir.IntType(64)

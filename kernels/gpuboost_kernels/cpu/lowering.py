@@ -4,6 +4,7 @@ import gc
 import re
 from collections.abc import Hashable
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numba
@@ -24,15 +25,13 @@ from gpuboost_kernels.steps import Function
 class _InlinedLibrary(JITCodeLibrary):
     """Numba would make machine code for each function on its own too, which nothing here calls."""
 
+    codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)  # there is no code to tell
+
     def _optimize_final_module(self) -> None:
         """Left to the kernel's entry. Otherwise a callee is optimised again in each function above it."""
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
-        self._get_module_for_linking()  # keeps a copy for the callers
-        for function in self.get_defined_functions():
-            function.linkage = "available_externally"
-        super()._finalize_final_module()
 
 
 class _Inlined(Compiler):

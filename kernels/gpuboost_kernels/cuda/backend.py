@@ -1,13 +1,17 @@
 """The backend primitives, as launches of CUDA kernels."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gpuboost_kernels.arguments import signature
 from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
+from gpuboost_kernels.compile_farm import Job
 from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan, shapley
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
+from gpuboost_kernels.cuda.compiler import Compilation
 from gpuboost_kernels.cuda.lifting import MAX_GRID_HEIGHT
 from gpuboost_kernels.cuda.sparse_histogram import sparse_histogram_kernel
 from gpuboost_kernels.cuda.team import TEAM_THREADS
@@ -148,6 +152,11 @@ class CudaBackend(Backend):
 
     def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         return prediction.tree_steps(self, bins, forest, starts, scores)
+
+    def _compile_job(self, launch: Launch) -> Job | None:
+        compilation = Compilation(launch.kernel, signature(launch.args), launch.threads)
+        target = self.device.architecture
+        return partial(compilation.cubin, target) if compilation.is_awaited(target) else None
 
     def _record_native(self, steps: list[Any], replayed: bool) -> Program:
         calls = [self.device.bind(launch) for launch in steps]

@@ -1,6 +1,7 @@
 """Compiles kernels to cubins, with no GPU needed. All knowledge of numba-cuda's insides is here."""
 
 import gc
+import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -94,6 +95,13 @@ class Compilation:
     def is_cacheable(self) -> bool:
         return _translator().is_cacheable(self._source[0])
 
+    def is_awaited(self, architecture: Architecture) -> bool:
+        """Whether the disk cache should have the cubin, and does not."""
+        return self.is_cacheable() and not os.path.exists(self._cache_path(architecture))
+
+    def _cache_path(self, architecture: Architecture) -> Path:
+        return cache_folder() / f"{self.key()}-sm{architecture[0]}{architecture[1]}"
+
     def llvm(self) -> tuple[str, list[str]]:
         """The entry's name, and the LLVM modules that go to NVVM."""
         return self._library._entry_name, self._library.llvm_strs
@@ -103,7 +111,7 @@ class Compilation:
 
     def cubin(self, architecture: Architecture) -> Cubin:
         """From the disk cache if it is there."""
-        path = cache_folder() / f"{self.key()}-sm{architecture[0]}{architecture[1]}"
+        path = self._cache_path(architecture)
         if stored := fetch(path):
             entry, _, code = stored.partition(b"\n")
             return Cubin(entry.decode(), code)
