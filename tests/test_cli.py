@@ -116,6 +116,16 @@ def test_tasks(run, target, options, estimator, columns):
         assert results == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.parametrize("classes, options", [(2, ""), (3, ""), (2, "--adaboost"), (3, "--adaboost")])
+def test_classes_and_their_probabilities_are_those_of_the_library(run, classes, options):
+    table = write(y=classes_of(SIGNAL, classes))
+    run(f"{TRAIN} {options}", *QUICK)
+    run("predict m.gpb t.csv --out p.parquet")
+    model, written = load("m.gpb"), pd.read_parquet("p.parquet")
+    assert np.array_equal(written.pop("prediction"), model.predict(table))
+    assert np.array_equal(written, model.predict_proba(table))
+
+
 def test_weights_offsets_and_column_choices(run):
     rng = np.random.default_rng(0)
     extra = {"w": rng.integers(3, size=300), "o": rng.normal(size=300), "zip": classes_of(SIGNAL, 4)}

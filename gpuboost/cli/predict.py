@@ -49,11 +49,11 @@ def _columns(estimator: Any, table: pa.Table, offsets: dict[str, Any], raw: bool
     loss = estimator.model_.loss
     if raw:
         return _numbered("score", estimator.predict_raw(table, **offsets))
-    predicted = estimator.predict(table, **offsets)
     if hasattr(estimator, "classes_"):
         names = [f"probability_{label}" for label in estimator.classes_.tolist()]
-        chances = estimator.predict_proba(table, **offsets)
+        predicted, chances = estimator._labels_and_probabilities(table, **offsets)
         return _numbered("prediction", predicted) | dict(zip(names, chances.T, strict=True))
+    predicted = estimator.predict(table, **offsets)
     if isinstance(loss, Normal):
         return {"prediction": predicted[:, 0], "variance": predicted[:, 1]}
     if isinstance(loss, Quantile) and predicted.ndim == 2:

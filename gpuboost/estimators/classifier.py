@@ -14,6 +14,7 @@ from gpuboost.estimators.targets import given_targets, numeric_targets, target_c
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import floats
+from gpuboost.model.predictor import predictor_of
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -65,6 +66,12 @@ class Classification(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Array:
         """(rows, classes), in the order of `classes_`."""
         return self._probabilities_from(self._predict(X, base_margin))
+
+    def _labels_and_probabilities(self, X: Any, base_margin: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """`predict` and `predict_proba` of a table on the host, with one walk down the trees."""
+        scores = self._predict(X, base_margin, raw=True)
+        linked = predictor_of(self.model_).link(scores.reshape(len(scores), -1), self._predicting_backend(X))
+        return self._labels_from(scores), self._probabilities_from(linked)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy."""

@@ -173,6 +173,13 @@ class Predictor:
         set_offsets(backend, offsets[batch.rows], model.units, scores)
         return scores, add_start(backend, model.start, scores)
 
+    def link(self, raw: np.ndarray, backend: Backend) -> np.ndarray:
+        """A classifier's predictions, from its raw scores (rows, outputs), which are float32 unscaled."""
+        with backend.active():
+            return backend.to_host(
+                self._linked(backend, [], backend.to_device(raw.T.astype(np.float32)), False)
+            )
+
     def _linked(self, backend: Backend, before: Steps, scores: Array, raw: bool) -> Array:
         """Runs the steps, and turns the scores that they leave into predictions."""
         model = self.model
