@@ -201,6 +201,15 @@ def test_a_row_takes_offsets_and_medians():
             estimator.predict_row(X[0], base_margin=offset)
 
 
+@pytest.mark.parametrize("kind", ["string", "category"])
+def test_a_blank_column_is_missing_numbers_whatever_its_type(kind, device):
+    estimator = fitted("classes").set_params(device=device)
+    blank = FRAME.assign(c=pd.Series([None] * len(FRAME), dtype=kind))
+    assert np.array_equal(estimator.predict_proba(blank), estimator.predict_proba(FRAME.assign(c=np.nan)))
+    with pytest.raises(TypeError, match=r"column 'c'.*held numbers"):
+        estimator.predict(FRAME.assign(c=pd.Series([None] * (len(FRAME) - 1) + ["x"], dtype=kind)))
+
+
 def test_a_bad_row_is_refused_and_does_no_harm():
     estimator, row = fitted("encoded"), FRAME.iloc[0].to_dict()
     for bad, error, message in [

@@ -1,17 +1,19 @@
 """Bins a table under a schema that is already known."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.data.arrays import moved
 from gpuboost.data.binning import apply_edges, empty_bins
+from gpuboost.data.columns import ArrayColumn, Column
 from gpuboost.data.levels import match_levels
 from gpuboost.data.picking import PickedMatrix, PickedSparse
 from gpuboost.data.sparse_binning import ENTRY_BYTES, bin_picked, bin_sparse
 from gpuboost.data.sparse_tables import SparseTable, refuse_categories
-from gpuboost.data.streams import open_reader
+from gpuboost.data.streams import Stream, open_reader
 from gpuboost.data.tables import Table, open_table
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.backend import Backend
@@ -66,13 +68,23 @@ def open_matching(X: Any, schema: "Schema", backend: Backend) -> Table:
         )
     if isinstance(table, SparseTable):
         refuse_categories(schema.numberings)
-    for feature, column in table.columns.items():
-        if column.is_categorical and not schema.is_categorical[feature]:
-            raise TypeError(
-                f"column {table.label(feature)!r} of X holds strings or categories, but it held numbers "
-                "in training"
-            )
-    return table
+    blanks = {
+        feature: _blank_numbers(table, feature)
+        for feature, column in table.columns.items()
+        if column.is_categorical and not schema.is_categorical[feature]
+    }
+    return replace(table, columns=table.columns | blanks) if blanks else table
+
+
+def _blank_numbers(table: Table, feature: int) -> Column:
+    """Stands in for a column that has no value at all, which readers of files take for text."""
+    if not isinstance(table, Stream):
+        places, values = table.columns[feature].factorize(slice(None))
+        if all(value is None for value in values):
+            return ArrayColumn(np.full(len(places), np.nan, np.float32))
+    raise TypeError(
+        f"column {table.label(feature)!r} of X holds strings or categories, but it held numbers in training"
+    )
 
 
 def encode(table: Table, schema: "Schema", backend: Backend, workers: Workers) -> Block:
