@@ -257,6 +257,15 @@ def test_prediction_with_offsets():
         np.testing.assert_array_equal(lazy.compute(scheduler="sync"), model.predict(x, base_margin=y / 2))
     with pytest.raises(ValueError, match="base_margin"):
         predict(model, table)
+    with pytest.raises(ValueError, match="base_margin has 2 partitions"):
+        predict(model, table, base_margin=dd.from_pandas(frame["offset"], 2))
+
+
+def test_predicted_labels_can_be_saved(tmp_path):
+    model, table = GPUBoostClassifier(**FEW).fit(FRAME, LABELS), dd.from_pandas(FRAME, 2)
+    with dask.config.set(scheduler="sync"):
+        table.assign(label=predict(model, table)).to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["label"].tolist() == model.predict(FRAME).tolist()
 
 
 def test_prediction_leaves_callbacks_behind(client, tmp_path):

@@ -31,9 +31,8 @@ def predict(estimator: Any, X: Any, *, method: str = "predict", base_margin: Any
     predictor = Predictor(estimator, method, base_margin is not None)
     shipped = dask.delayed(predictor, traverse=False)  # so that the model is in the graph once
     if not isinstance(X, dask.array.Array):
-        return X.map_partitions(
-            _predict_frame, shipped, base_margin, meta=predictor.framed(predictor.nothing, X._meta)
-        )
+        meta = predictor.framed(predictor.nothing, X._meta)
+        return X.map_partitions(_predict_frame, shipped, _partitioned_as(X, base_margin), meta=meta)
     X, empty = X.rechunk({1: -1}), predictor.nothing
     if dask.is_dask_collection(base_margin):
         base_margin = base_margin[:, None] if base_margin.ndim == 1 else base_margin
@@ -46,6 +45,15 @@ def predict(estimator: Any, X: Any, *, method: str = "predict", base_margin: Any
         chunks=(X.chunks[0], *empty.shape[1:]),
         drop_axis=[1] if empty.ndim == 1 else [],
         meta=empty,
+    )
+
+
+def _partitioned_as(frame: Any, offsets: Any) -> Any:
+    if not dask.is_dask_collection(offsets) or offsets.npartitions == frame.npartitions:
+        return offsets
+    raise ValueError(
+        f"base_margin has {offsets.npartitions} partitions, but X has {frame.npartitions}. "
+        "Make it a column of X, and pass that column"
     )
 
 
@@ -71,7 +79,8 @@ class Predictor:
         import pandas
 
         if values.ndim == 1:
-            return pandas.Series(values, frame.index, values.dtype, "prediction")
+            is_text = values.dtype.kind in "OU" and isinstance(self._estimator.classes_[0], str)
+            return pandas.Series(values, frame.index, "string" if is_text else values.dtype, "prediction")
         return pandas.DataFrame(values, frame.index, getattr(self._estimator, "classes_", None))
 
 
