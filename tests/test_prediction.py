@@ -273,7 +273,13 @@ def test_a_category_that_changed_its_type_is_refused(fitted, given):
 
 
 @pytest.mark.parametrize(
-    ("fitted", "given"), [*permutations([["-1", "09", "10", "11"], [-1, 9, 10, 11]])], ids=str
+    ("fitted", "given"),
+    [
+        *permutations([["-1", "09", "10", "11"], [-1, 9, 10, 11]]),
+        *permutations([["250.01", "428", "401.9", "1.5"], [250.01, 428.0, 401.9, 1.5]]),
+        (["True", "2", "FALSE", "5"], [True, 2, False, 5]),
+    ],
+    ids=str,
 )
 def test_digits_match_as_text_and_as_numbers(fitted, given):
     model = fitted_to_codes(fitted[:3])

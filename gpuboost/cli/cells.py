@@ -1,6 +1,7 @@
 """How a cell of text is spelled, and the number that it stands for."""
 
 from contextlib import suppress
+from decimal import Decimal
 from enum import IntEnum, auto
 
 import numpy as np
@@ -47,16 +48,17 @@ PATTERNS = {
     Form.COMMA: _number(",", "."),
     Form.MISSING: r"na|n/a|#n/a|<na>|-?nan|nat|null|none|\\n|[?.\-\x{2013}\x{2014}]",
     Form.BOOLEAN: "true|false",
-    Form.DATE: r"\d{4}-(0[1-9]|1[0-2])-[0-3]\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?(z|[-+]\d\d(:?\d\d)?)?)?",
+    Form.DATE: r"\d{4}-(0[1-9]|1[0-2])-[0-3]\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?(z| utc| ?[-+]\d\d(:?\d\d)?)?)?",
     Form.LOCAL_DATE: (
         rf"(\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-. ]+{MONTH}[-., ]+\d{{2,4}}"
-        rf"|{MONTH}[. ]+\d\d?,? \d{{4}})([t, ]+{CLOCK}.*)?"
+        rf"|\d\d{MONTH}\d{{4}}|{MONTH}[. ]+\d\d?,? \d{{4}})([t,: ]+{CLOCK}.*)?"
     ),
     Form.FORMATTED: (
         rf"[(<>~'=\x22]*{SIGN}{CURRENCY}?[{SPACES}]*{SIGN}[.,]?\d[\d.,{SPACES}]*"
         rf"(%|{CURRENCY}|[{SPACES}][\pL°/²³]{{1,4}})?[-)\x22]?"
     ),
 }
+WHOLE = r"[-+]?(\d{1,40}|\d(\.\d+)?e\+?\d\d?)"
 NOT_TEXT = "|".join(PATTERNS.values())
 MANY_CELLS = 1 << 13  # for fewer, compiling NOT_TEXT costs more than it saves
 MARKED = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
@@ -113,6 +115,16 @@ def as_numbers(cells: pa.Array, decimal: str, kind: pa.DataType) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), decimal, ".").cast(kind)
 
 
+def as_whole_numbers(cells: pa.Array) -> pa.Array:
+    """Int64, and null where a cell is anything else: 7, 007 and 7e+00 are one number."""
+    if (values := plain_integers(cells)) is not None:
+        return values
+    encoded = pc.if_else(_matches(cells, WHOLE), cells, None).dictionary_encode()
+    numbers = map(Decimal, encoded.dictionary.to_pylist())
+    whole = [int(each) if each == int(each) and -(2**63) <= each < 2**63 else None for each in numbers]
+    return pa.array(whole, pa.int64()).take(encoded.indices)
+
+
 def as_flags(cells: pa.Array) -> pa.Array:
     return pc.equal(pc.utf8_lower(cells), "true")
 
@@ -120,6 +132,7 @@ def as_flags(cells: pa.Array) -> pa.Array:
 def as_times(cells: pa.Array) -> pa.Array:
     """From ISO 8601 dates and times. One that names no time zone is in UTC."""
     cells = pc.replace_substring_regex(pc.utf8_upper(cells), r"(\.\d{6})\d+", r"\1")
+    cells = pc.replace_substring_regex(cells, r"(:[\d.]+) (UTC|([-+]))", r"\1\3")
     cells = pc.replace_substring_regex(cells, r"^.{10}$", r"\0T00:00")
     return pc.replace_substring_regex(cells, r"^.{11}[\d:.]+$", r"\0Z").cast(pa.timestamp("us", "UTC"))
 
@@ -127,7 +140,9 @@ def as_times(cells: pa.Array) -> pa.Array:
 def with_iso_dates(cells: pa.Array, date_format: str) -> pa.Array:
     """Respells the dates that are written in that `strptime` format."""
     dates = pc.if_else(_matches(cells, PATTERNS[Form.LOCAL_DATE]), cells, None)
-    return pc.coalesce(pc.strptime(dates, date_format, "s", error_is_null=True).cast(pa.string()), cells)
+    times = pc.strptime(dates, date_format, "s", error_is_null=True)
+    times = pc.if_else(pc.less(pc.year(times), 100), None, times)  # %Y would take 24 for the year 24
+    return pc.coalesce(times.cast(pa.string()), cells)
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,17 @@ from gpuboost.cli.source import Kind, Request
 FEW_WORDS = 2  # numbers among this many distinct words are a numeric column with placeholders
 DECIMALS = {Form.POINT: ".", Form.COMMA: ","}
 LEVELS = Kind.CATEGORY, Kind.INTEGER_LEVEL
+DATES = {Form.DATE, Form.LOCAL_DATE}
 FAMILIES: dict[str, Collection[Form]] = {
     "numbers": NUMBERS,
     "dates": {Form.DATE},
     "true or false": {Form.BOOLEAN},
 }
 FIXES = {
-    Form.LOCAL_DATE: "Write dates as 2024-01-31, or give their format, as in --date-format %d/%m/%Y",
+    Form.LOCAL_DATE: (
+        "Write dates as 2024-01-31, or give their format, as in --date-format %d/%m/%Y, "
+        "where %y would be a year of two digits"
+    ),
     Form.FORMATTED: "Write plain numbers, without units or symbols",
 }
 
@@ -52,7 +57,7 @@ class CsvColumn:
 
     def __init__(self, request: Request, date_format: str | None) -> None:
         self.name, self._kind = request.name, request.kind
-        self._date_format = date_format
+        self._date_format, self._padded = date_format, _padded_levels(request)
         self.first: dict[Form, Cell] = {}
         self._counts = Counter[Form]()
         self._words: set[str] = set()
@@ -102,24 +107,24 @@ class CsvColumn:
 
     def decide(self) -> None:
         forms = set(self._counts) - {Form.MISSING}
-        if self._kind is Kind.INTEGER_LEVEL:
-            self.reading = Reading.FLAGS if forms == {Form.BOOLEAN} else Reading.INTEGERS
+        if forms == {Form.BOOLEAN}:
+            self.reading = Reading.FLAGS
+        elif self._kind is Kind.INTEGER_LEVEL and (not forms or forms - DATES):
+            self.reading = Reading.INTEGERS
+            if others := [self.first[form] for form in forms - {Form.INTEGER, Form.PADDED, Form.UNMARKED}]:
+                say(f"{min(others)}, but training had only whole numbers; other values count as missing")
         elif self._kind is Kind.CATEGORY:
             self.reading = Reading.INTEGERS if forms == {Form.INTEGER} else Reading.TEXT
-        elif self._kind is Kind.TEXT or (self._kind is not Kind.NUMBER and self._is_text(forms)):
+        elif self._kind is Kind.TEXT or (self._kind in (Kind.FEATURE, Kind.LABEL) and self._is_text(forms)):
             self.reading = Reading.TEXT
         else:
             self._require_one_family(forms)
-            readings = {
-                Form.BOOLEAN: Reading.FLAGS,
-                Form.DATE: Reading.TIMES,
-                Form.INTEGER: Reading.INTEGERS,
-            }
+            readings = {Form.DATE: Reading.TIMES, Form.INTEGER: Reading.INTEGERS}
             self.reading = readings.get(forms.pop(), Reading.FLOATS) if len(forms) == 1 else Reading.FLOATS
 
     def convert(self, cells: pa.Array, decimal: str) -> pa.Array:
         if self.reading is Reading.TEXT:
-            return cells
+            return self._with_spaces(cells)
         if set(self._counts) == {Form.MISSING}:
             return pa.nulls(len(cells))
         number = pa.int64() if self.reading is Reading.INTEGERS else pa.float64()
@@ -127,8 +132,8 @@ class CsvColumn:
             return cells.cast(number, safe=False)
         cells = self._prepared(cells)
         if self._kind is Kind.INTEGER_LEVEL and self.reading is Reading.INTEGERS:
-            cells = pc.if_else(spelling.forms_of(cells) == Form.INTEGER, cells, None)
-        elif self._has_placeholders:
+            return spelling.as_whole_numbers(cells)
+        if self._has_placeholders:
             cells = spelling.without_placeholders(cells)
         if self.reading is Reading.FLAGS:
             return spelling.as_flags(cells)
@@ -139,9 +144,16 @@ class CsvColumn:
                 raise ValueError(f"column {self.name!r} has a date that does not exist: {error}") from None
         return spelling.as_numbers(cells, decimal, number)
 
+    def _with_spaces(self, cells: pa.Array) -> pa.Array:
+        """Gives back the spaces that levels had in training, and that cells have lost."""
+        if not self._padded:
+            return cells
+        places = pc.index_in(cells, pa.array([*self._padded]))
+        return pc.coalesce(pa.array([*self._padded.values()]).take(places), cells)
+
     def _prepared(self, cells: pa.Array) -> pa.Array:
         if self._kind in LEVELS:
-            return spelling.without_zero_fraction(cells)
+            cells = spelling.without_zero_fraction(cells)
         return spelling.with_iso_dates(cells, self._date_format) if self._date_format else cells
 
     def _is_text(self, forms: set[Form]) -> bool:
@@ -149,8 +161,6 @@ class CsvColumn:
         if Form.PADDED in forms and not forms & MARKED:
             fix = "--task regression" if self._kind is Kind.LABEL else option("numeric", self.name)
             say(f"{self.first[Form.PADDED]}, so it is read as categories; for numbers, pass {fix}")
-            return True
-        if self._kind is Kind.LABEL and forms == {Form.BOOLEAN}:
             return True
         measured = forms - {Form.TEXT, Form.BOOLEAN}
         if not measured:
@@ -178,6 +188,20 @@ class CsvColumn:
             fix += "; or pass --task classification if these are classes"
         problem = "a date in an unknown format" if form is Form.LOCAL_DATE else f"where {family} are expected"
         raise ValueError(f"{cell}, {problem}. {fix}")
+
+
+def _padded_levels(request: Request) -> dict[str, str]:
+    """By their text without the spaces. Warns of a level that no cell can stand for."""
+    padded, lost = {}, {}
+    for level in request.levels:
+        if isinstance(level, str) and (bare := level.strip()) != (level or None):
+            if bare and bare not in request.levels and bare not in padded:
+                padded[bare] = level
+            else:
+                lost[level] = repr(padded.get(bare, bare)) if bare else "a missing value"
+    for level, other in islice(lost.items(), 1):
+        say(f"warning: CSV cannot tell the level {level!r} of {request.name!r} from {other}; Parquet can")
+    return padded
 
 
 def decimal_mark(columns: Sequence[CsvColumn], given: str | None, expects_point: bool) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 
+from gpuboost.cli.cells import NUMBERS, forms_of
 from gpuboost.cli.csv_blocks import regular_columns, trimmed
 from gpuboost.cli.messages import counted
 from gpuboost.data.parquet_files import require_distinct
@@ -39,7 +40,7 @@ class CsvFile:
 
     def __init__(self, path: Path, encoding: str, delimiter: str | None, expected: Sequence[str]) -> None:
         self.path, self._encoding = path, encoding
-        self.first_gap: int | None = None  # the first empty row among the data, once `blocks` has passed it
+        self.first_gap: int | None = None  # an empty row that `blocks` has passed, save final blank lines
         with self._text() as text:
             sample = text.read(SAMPLE_CHARACTERS) + text.readline()
         if "\0" in sample:
@@ -57,8 +58,20 @@ class CsvFile:
 
         self.header_line, self._data_line, cells = max(head, key=likeness)
         self.header = [spellings.get(cell.strip(), cell.strip()) for cell in cells]
+        if spellings.keys().isdisjoint(map(str.strip, cells)):
+            self._require_names()
         self.has_title = self.header_line > head[0].line
         require_distinct(filter(None, self.header), f"{path}, line {self.header_line},")
+
+    def _require_names(self) -> None:
+        """Numbers are data, unless they count the columns as pandas does."""
+        forms = forms_of(pa.array(self.header, pa.string()))
+        numbers = [cell for cell, form in zip(self.header, forms, strict=True) if form in NUMBERS]
+        if all(numbers != [*map(str, range(first, first + len(numbers)))] for first in (0, 1)):
+            raise ValueError(
+                f"{self.path} has no header: line {self.header_line} has numbers, such as {numbers[0]!r}. "
+                "Add a first line that names the columns"
+            )
 
     def blocks(self, threads: int) -> Iterator[Block]:
         """The first is small, as its cells are the ones that are looked at one by one."""
@@ -75,7 +88,7 @@ class CsvFile:
                     block, line, gap = self._irregular_block(piece, text, line)
                     empty = empty or gap
                 if block.lines:
-                    self.first_gap = empty if empty and empty < block.lines[-1] else None
+                    self.first_gap = self.first_gap or (empty if empty and empty < block.lines[-1] else None)
                     yield block
 
     def _irregular_block(self, piece: str, rest: TextIO, line: int) -> tuple[Block, int, int | None]:
@@ -85,6 +98,7 @@ class CsvFile:
         for row in self._rows(chain(own, rest), line):
             if not any(map(str.strip, row.cells)):
                 empty = empty or row.line
+                self.first_gap = self.first_gap or (row.line if len(row.cells) == width > 1 else None)
             elif len(row.cells) != width:
                 raise self._wrong_width(row)
             else:

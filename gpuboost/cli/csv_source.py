@@ -11,12 +11,11 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpuboost.cli.csv_columns import CsvColumn, decimal_mark
 from gpuboost.cli.csv_file import Block, CsvFile
 from gpuboost.cli.messages import say
-from gpuboost.cli.source import Request, Source
+from gpuboost.cli.source import Request, Source, without_words
 from gpuboost.data.workers import Workers
 from gpuboost.devices import thread_count
 
@@ -25,9 +24,9 @@ TOTALS = "total", "totals", "grand total", "sum"
 
 class CsvSource(Source):
     def __init__(self, path: Path, options: Namespace, expected: Sequence[str]) -> None:
-        super().__init__(path, options.progress)
+        super().__init__(path, options)
         self._file = file = CsvFile(path, options.encoding, options.delimiter, expected)
-        self._decimal, self._missing = options.decimal, options.missing
+        self._decimal = options.decimal
         self._trained_decimal = getattr(options, "trained_decimal", None)
         self._date_format, self._threads = options.date_format, thread_count(options.jobs)
         self.names = [name for name in file.header if name]
@@ -84,9 +83,7 @@ class CsvSource(Source):
 
         def cells_of(request: Request) -> pa.Array:
             cells = by_name[request.name]
-            if request.is_kept or not self._missing:
-                return cells
-            return pc.if_else(pc.is_in(cells, pa.array(self._missing)), None, cells)
+            return cells if request.is_kept else without_words(cells, self._missing)
 
         return [*map(cells_of, requests)]
 

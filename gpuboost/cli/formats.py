@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -22,35 +23,37 @@ def open_source(path: Path, options: Namespace, expected: Sequence[str]) -> Sour
     """The `expected` column names tell a CSV file's header from a title above it."""
     path.stat()
     if path.is_dir() or path.suffix.lower() in PARQUET:
-        return ParquetSource(path, options.progress)
+        return ParquetSource(path, options)
     if not path.is_file():
         raise ValueError(f"{path} is a pipe or a device, which cannot be read twice; save it to a file")
     if path.suffix.lower() in UNSUPPORTED:
         raise ValueError(f"{path} is not a CSV, Parquet or Arrow file; save the table as one of those")
     if path.suffix.lower() in ARROW:
-        return ArrowSource(path, options.progress)
+        return ArrowSource(path, options)
     return CsvSource(path, options, expected)
 
 
 class ParquetSource(Source):
-    def __init__(self, path: Path, verbose: bool | str) -> None:
-        super().__init__(path, verbose)
+    def __init__(self, path: Path, options: Namespace) -> None:
+        super().__init__(path, options)
         self._files = files = ParquetFiles(path)
         self.index_names = [name for name in files.names if name in files.index_names]
         self.names, self.n_rows = [name for name in files.names if name not in self.index_names], files.n_rows
+
+    def dictionary_columns(self) -> list[str]:
+        return self._files.folder_keys
 
     def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
         names = [request.name for request in requests]
         return (part.select(names) for part in self._files.scan(list(dict.fromkeys(names))))
 
-    @contextmanager
-    def as_parquet(self, requests: Sequence[Request]) -> Iterator[Path]:
-        yield self.path
+    def as_parquet(self, requests: Sequence[Request]) -> Any:
+        return super().as_parquet(requests) if self._missing else nullcontext(self.path)
 
 
 class ArrowSource(Source):
-    def __init__(self, path: Path, verbose: bool | str) -> None:
-        super().__init__(path, verbose)
+    def __init__(self, path: Path, options: Namespace) -> None:
+        super().__init__(path, options)
         with self._batches() as (self._schema, _):
             require_distinct(self._schema.names, str(path))
         index = (self._schema.pandas_metadata or {}).get("index_columns", [])

@@ -11,6 +11,7 @@ from gpuboost.cli.roles import is_date
 from gpuboost.cli.source import Kind, Request, Roles, Source
 from gpuboost.data import Schema
 from gpuboost.data.arrow_columns import arrow_column
+from gpuboost.data.numbering import Numbering
 
 
 class Part(NamedTuple):
@@ -20,7 +21,10 @@ class Part(NamedTuple):
 
 
 def feature_requests(schema: Schema, names: Sequence[str]) -> list[Request]:
-    return [Request(name, _kind_of(levels)) for name, levels in zip(names, schema.levels, strict=True)]
+    return [
+        Request(name, _kind_of(schema.levels[feature]), levels=schema.numberings.get(feature, ()))
+        for feature, name in enumerate(names)
+    ]
 
 
 def label_kind(classes: np.ndarray | None) -> Kind:
@@ -87,16 +91,19 @@ def model_parts(
 
 
 class _Unseen:
-    def __init__(self, levels: Collection[Any]) -> None:
+    def __init__(self, levels: Numbering) -> None:
         self._levels, self.rows = levels, 0
         self.example: Any = None
 
     def add(self, column: pa.ChunkedArray) -> None:
         places, values = arrow_column(column).factorize(slice(None))
-        new = [place for place, value in enumerate(values) if value is not None and value not in self._levels]
+        new = [place for place, value in enumerate(values) if value is not None and not self._is_known(value)]
         if new:
             self.rows += int(np.bincount(places, minlength=len(values))[new].sum())
             self.example = values[new[0]]
+
+    def _is_known(self, value: Any) -> bool:
+        return value in self._levels or self._levels.code_of_unseen(value) > 0
 
 
 def _kind_of(levels: list[Any] | None) -> Kind:
@@ -104,4 +111,6 @@ def _kind_of(levels: list[Any] | None) -> Kind:
         return Kind.NUMBER
     if not levels or any(isinstance(level, str) for level in levels):
         return Kind.TEXT
-    return Kind.INTEGER_LEVEL if all(isinstance(level, int) for level in levels) else Kind.NUMBER
+    if not all(isinstance(level, int) for level in levels):
+        return Kind.NUMBER
+    return Kind.INTEGER_LEVEL if -(2**63) <= min(levels) <= max(levels) < 2**63 else Kind.TEXT

@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from argparse import Namespace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from gpuboost.data.parquet_files import require_columns
@@ -23,8 +25,8 @@ class Kind(Enum):
     """How a column of text is to be read. Formats that have types of their own keep those."""
 
     FEATURE = auto()  # numbers or text, as its cells show
-    LABEL = auto()  # the same, but true and false stay text
-    CATEGORY = auto()  # integers if all its cells are, or else text
+    LABEL = auto()  # the same, with other advice in messages
+    CATEGORY = auto()  # integers, or true and false, if all its cells are; or else text
     NUMBER = auto()
     INTEGER_LEVEL = auto()  # anything but an integer is a level that training did not have
     TEXT = auto()
@@ -34,6 +36,7 @@ class Request(NamedTuple):
     name: str
     kind: Kind
     is_kept: bool = False  # it is copied to the output, so no word of it means a missing value
+    levels: Collection[Any] = ()  # those of training
 
 
 class Source(ABC):
@@ -41,8 +44,8 @@ class Source(ABC):
     index_names: Sequence[str] = ()
     n_rows: int | None = None  # if it is known
 
-    def __init__(self, path: Path, verbose: bool | str) -> None:
-        self.path, self._verbose = path, verbose
+    def __init__(self, path: Path, options: Namespace) -> None:
+        self.path, self._verbose, self._missing = path, options.progress, options.missing
 
     @abstractmethod
     def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
@@ -66,8 +69,14 @@ class Source(ABC):
             raise ValueError(f"{self.path} has no rows")
         with self._progress(activity) as bar:  # by now a CSV file's rows are counted
             for part in chain([first], parts):
-                yield part
+                yield self._without_missing(part, requests)
                 bar.update(len(part))
+
+    def _without_missing(self, part: pa.Table, requests: Sequence[Request]) -> pa.Table:
+        for place, request in enumerate(requests if self._missing else ()):
+            if not request.is_kept:
+                part = part.set_column(place, request.name, without_words(part[place], self._missing))
+        return part
 
     @contextmanager
     def as_parquet(self, requests: Sequence[Request]) -> Iterator[Path]:
@@ -95,6 +104,17 @@ class Source(ABC):
 
     def _progress(self, activity: str) -> Any:
         return progress_bar(self._verbose, desc=activity, total=self.n_rows, unit=" rows", unit_scale=True)
+
+
+def without_words(column: Any, words: Sequence[str]) -> Any:
+    """Null where the column holds one of the words. Numbers and dates match by value."""
+    kind, values = getattr(column.type, "value_type", column.type), []
+    for word in words:
+        with suppress(pa.ArrowException):  # the word is no value of that type
+            values.append(pa.scalar(word).cast(kind))
+    if not values or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return column
+    return pc.if_else(pc.is_in(column, pa.array(values, kind)), None, column)
 
 
 def with_column_name(message: str, roles: Roles) -> str:

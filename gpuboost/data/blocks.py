@@ -68,20 +68,20 @@ def open_matching(X: Any, schema: "Schema", backend: Backend) -> Table:
         )
     if isinstance(table, SparseTable):
         refuse_categories(schema.numberings)
-    blanks = {
-        feature: _blank_numbers(table, feature)
+    decoded = {
+        feature: _as_numbers(table, feature)
         for feature, column in table.columns.items()
         if column.is_categorical and not schema.is_categorical[feature]
     }
-    return replace(table, columns=table.columns | blanks) if blanks else table
+    return replace(table, columns=table.columns | decoded) if decoded else table
 
 
-def _blank_numbers(table: Table, feature: int) -> Column:
-    """Stands in for a column that has no value at all, which readers of files take for text."""
+def _as_numbers(table: Table, feature: int) -> Column:
+    """Readers of files give a blank column as text, and the numbers in folders' names as categories."""
     if not isinstance(table, Stream):
         places, values = table.columns[feature].factorize(slice(None))
-        if all(value is None for value in values):
-            return ArrayColumn(np.full(len(places), np.nan, np.float32))
+        if not any(isinstance(value, str) for value in values):
+            return ArrayColumn(np.array(values, np.float64)[places])
     raise TypeError(
         f"column {table.label(feature)!r} of X holds strings or categories, but it held numbers in training"
     )

@@ -1,7 +1,7 @@
 """Categories: their levels in order of frequency, and each row's level code (0 if missing, or 1, 2, ...)."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuboost.data.arrays import moved
+from gpuboost.data.numbering import Numbering
 from gpuboost.data.tables import Table, blaming
-from gpuboost.data.values import Level, code_of_unseen
+from gpuboost.data.values import Level
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.peers import Peers
 from gpuboost_kernels.steps import Array
@@ -64,7 +65,7 @@ def _by_frequency(parts: list[dict[Any, int]]) -> list[Level]:
 
 
 def _codes(table: Table, census: Census, levels: list[Level]) -> Array:
-    numbering: dict[Any, int] = number_levels(levels)
+    numbering: dict[Any, int] = Numbering.of(levels)
     numbers = np.array([numbering.get(value, 0) for value in census.counts], np.min_scalar_type(len(levels)))
     codes, lookup = table.xp.empty(len(table), numbers.dtype), table.xp.asarray(numbers)
     for rows, places in census.pieces:
@@ -72,18 +73,14 @@ def _codes(table: Table, census: Census, levels: list[Level]) -> Array:
     return codes
 
 
-def match_levels(table: Table, feature: int, numbering: Mapping[Any, int]) -> Array:
+def match_levels(table: Table, feature: int, numbering: Numbering) -> Array:
     """The level codes under a known numbering, in which unseen values are missing."""
     codes = table.xp.empty(len(table), np.min_scalar_type(len(numbering)))
     for rows, places, values in _pieces(table, feature):
         with blaming(table.label(feature)):
-            numbers = [numbering.get(each) or code_of_unseen(each, numbering) for each in values]
+            numbers = [numbering.get(each) or numbering.code_of_unseen(each) for each in values]
         codes[rows] = _renumbered(table.xp, places, numbers, len(numbering))
     return codes
-
-
-def number_levels(levels: list[Level]) -> dict[Level, int]:
-    return {level: code for code, level in enumerate(levels, 1)}
 
 
 def _pieces(table: Table, feature: int) -> Iterator[Piece]:

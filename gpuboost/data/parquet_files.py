@@ -17,6 +17,9 @@ type Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 PART_CELLS = 1 << 22
 PART_ROWS = 1 << 19
 BUFFER_BYTES = 1 << 18  # for each column; without a buffer, PyArrow reads a row group's column whole
+LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+INT96_UNIT = "us"  # of Spark's timestamps; in nanoseconds, years from 2262 on would wrap around
+FORMAT = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
 TEXT = pa.dictionary(pa.int32(), pa.large_string())  # as Parquet stores it, so that it is not hashed again
 
 
@@ -30,17 +33,19 @@ class ParquetFiles:
         self.label, self._use_threads = str(source), use_threads
         for path in [source] if isinstance(source, str) else source:
             os.stat(path)  # PyArrow's own error is only the path
+            _refuse_logged_table(path)
         with _blaming(self.label):
             folders = "hive" if isinstance(source, str) and os.path.isdir(source) else None
-            found = pyarrow.dataset.dataset(source, format="parquet", partitioning=folders)
+            found = pyarrow.dataset.dataset(source, format=FORMAT, partitioning=folders)
             if retyped := _with_padded_keys_as_text(found):
-                found = pyarrow.dataset.dataset(source, format="parquet", partitioning=retyped)
+                found = pyarrow.dataset.dataset(source, format=FORMAT, partitioning=retyped)
         self._files = [_File(fragment, found.schema.names) for fragment in found.get_fragments()]
         self.n_rows = sum(file.n_rows for file in self._files)
         if not self.n_rows:
             raise ValueError(f"{self.label} has no rows")
         self._files = [file for file in self._files if file.n_rows]
         self.names = list(dict.fromkeys(name for file in self._files for name in file.types))
+        self.folder_keys = list(self._files[0].keys)
         self.index_names = (found.schema.pandas_metadata or {}).get("index_columns", [])
         self._types: dict[str, pa.DataType] = {}
 
@@ -77,14 +82,14 @@ class _File:
             schema, self._metadata = fragment.physical_schema, fragment.metadata
         require_distinct(schema.names, self.path)
         self.n_rows: int = self._metadata.num_rows
-        self._keys = {
+        self.keys = {
             name: pa.scalar(keys[name]) for name in order if name in keys and name not in schema.names
         }
         self.types = {field.name: _scanned_type(field.type) for field in schema}
-        self.types |= {name: _key_type(key) for name, key in self._keys.items()}
+        self.types |= {name: _key_type(key) for name, key in self.keys.items()}
 
     def batches(self, schema: pa.Schema, size: int, use_threads: bool) -> Iterator[pa.RecordBatch]:
-        stored = [name for name in schema.names if name not in self._keys]
+        stored = [name for name in schema.names if name not in self.keys]
         with _blaming(self.path), self._open(stored) as file:
             for batch in file.iter_batches(size, columns=stored, use_threads=use_threads):
                 yield pa.record_batch([self._column(batch, field) for field in schema], schema)
@@ -97,14 +102,24 @@ class _File:
             read_dictionary=text,
             buffer_size=BUFFER_BYTES,
             pre_buffer=False,
+            coerce_int96_timestamp_unit=INT96_UNIT,
         )
 
     def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
         if self.types[field.name] == pa.null():
             return pa.nulls(len(batch), field.type)
-        if field.name in self._keys:
-            return pa.repeat(self._keys[field.name], len(batch)).dictionary_encode().cast(field.type)
+        if field.name in self.keys:
+            return pa.repeat(self.keys[field.name], len(batch)).dictionary_encode().cast(field.type)
         return batch.column(field.name).cast(field.type)
+
+
+def _refuse_logged_table(folder: str) -> None:
+    for log, product in LOGS.items():
+        if os.path.isdir(os.path.join(folder, log)):
+            raise ValueError(
+                f"{folder} is a {product} table, whose files also hold rows that were deleted or replaced. "
+                "Export its current rows as plain Parquet"
+            )
 
 
 def _with_padded_keys_as_text(found: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuboost.data.binning import level_edges, search_tables
 from gpuboost.data.blocks import Blocks
-from gpuboost.data.levels import number_levels
+from gpuboost.data.numbering import Numbering
 from gpuboost.data.sparse_binning import SparseCoding
 from gpuboost.data.values import Level
 from gpuboost_kernels.backend import Backend
@@ -49,9 +49,9 @@ class Schema:
         return [feature for feature, levels in enumerate(self.levels) if len(levels or ()) > self.max_bin]
 
     @cached_property
-    def numberings(self) -> dict[int, dict[Level, int]]:
+    def numberings(self) -> dict[int, Numbering]:
         """For each categorical feature, the level code of each level."""
-        return {feature: number_levels(own) for feature, own in enumerate(self.levels) if own is not None}
+        return {feature: Numbering.of(own) for feature, own in enumerate(self.levels) if own is not None}
 
     def thresholds(self, precision: np.dtype) -> np.ndarray:
         """The edges as the binning kernels search them."""

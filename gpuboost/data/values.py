@@ -3,7 +3,6 @@
 import datetime
 import numbers
 import sys
-from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +12,6 @@ type Level = str | int | float
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}
-MOST_DIGITS = 20
 COMPLEX_DATA = "Complex data not supported"  # scikit-learn's wording
 
 
@@ -48,37 +46,6 @@ def plain(value: Any) -> Level | None:
     if isinstance(value, numbers.Complex):
         raise ValueError(COMPLEX_DATA)
     raise TypeError(f"each value of the argument must be a string or a number, not {type(value).__name__}")
-
-
-def code_of_unseen(value: Level | None, levels: Mapping[Level, int]) -> int:
-    """A value that is no level counts as missing, unless it shows that its column has changed its type.
-
-    A fraction such as 0.1 is one level, whether it is held as float32 or as float64.
-    """
-    is_text = isinstance(value, str)
-    if value is not None and levels and not any(isinstance(level, str) == is_text for level in levels):
-        if (code := _code_by_digits(value, levels)) is not None:
-            return code
-        now, then = ("text", "numbers or dates") if is_text else ("a number or a date", "text")
-        raise TypeError(f"{value!r} is {now}, but the categories were {then} in training")
-    if not isinstance(value, float):
-        return 0
-    narrow = np.float32(value)
-    return levels.get(float(str(narrow)) if float(narrow) == value else float(narrow), 0)
-
-
-def _code_by_digits(value: Level, levels: Mapping[Level, int]) -> int | None:
-    """Readers disagree on whether "07" is text or 7. None for other trouble, or an ambiguous number."""
-    if isinstance(value, str):
-        return levels.get(int(value), 0) if _is_digits(value) else None
-    if type(value) is not int:
-        return None
-    codes = {levels.get(str(value).zfill(width), 0) for width in range(MOST_DIGITS + 1)} - {0}
-    return max(codes, default=0) if len(codes) < 2 and (codes or any(map(_is_digits, levels))) else None
-
-
-def _is_digits(level: Level) -> bool:
-    return str(level).removeprefix("-").isdecimal()
 
 
 def seconds(times: np.ndarray) -> np.ndarray:

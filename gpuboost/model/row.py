@@ -12,7 +12,7 @@ from gpuboost.data import Schema
 from gpuboost.data.columns import FLOAT64
 from gpuboost.data.row_arrays import row_array
 from gpuboost.data.tables import blaming, column_name
-from gpuboost.data.values import Level, code_of_unseen, plain
+from gpuboost.data.values import Level, plain
 from gpuboost.model.replay import Recording, Replays, Sizes, WorkFor
 from gpuboost_kernels.steps import Array
 
@@ -61,7 +61,7 @@ class RowReader:
             for feature, numbering in self._numberings:
                 value = values[feature]
                 level = value if type(value) is str else _level(value, numbering)
-                values[feature] = numbering.get(level) or code_of_unseen(level, numbering) or math.nan
+                values[feature] = numbering.get(level) or numbering.code_of_unseen(level) or math.nan
             if not NUMBERS.issuperset(map(type, values)):
                 for feature, value in enumerate(values):
                     if type(value) not in NUMBERS:
