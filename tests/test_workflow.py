@@ -277,3 +277,12 @@ def test_evaluate_refuses_another_number_of_targets(kind, fitted, given):
     model = kind(n_estimators=2, device="cpu").fit(x, labels[:, :fitted].squeeze())
     with pytest.raises(ValueError, match=f"y has {given} columns where {fitted} are expected"):
         model.evaluate(x, labels[:, :given].squeeze())
+
+
+@pytest.mark.parametrize("copies", [1, 3, 400])
+def test_a_long_table_holds_out_the_rows_that_a_whole_sort_would(copies, monkeypatch):
+    classes = np.random.default_rng(0).choice(4, 20_000, p=[0.7, 0.28, 0.0198, 0.0002])
+    arguments = Shard.whole(20_000), 0.02, "random", 0, None, classes, lambda: np.arange(20_000) // copies
+    held = held_out(*arguments)
+    monkeypatch.setattr("gpuboost.boosting.held_rows._contenders", lambda *_: slice(None))
+    assert np.array_equal(held, held_out(*arguments)) and (held.any() or copies == 400)

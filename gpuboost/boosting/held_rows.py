@@ -13,6 +13,7 @@ from gpuboost.data.workers import spans
 from gpuboost_kernels.portable.hashing import HOLDOUT, draw_key, mix
 
 PIECE_ROWS = 1 << 16  # keeps the hash's temporary arrays in the cache
+SPARE_DRAWS = 10  # with these, a small class hardly ever has too few contenders
 
 
 def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
@@ -54,7 +55,11 @@ def held_out(
     sizes = shard.peers.total(np.bincount(classes, minlength=int(shard.limits(classes)[1]) + 1))
     if groups is None and split == "random":
         draws = _draws(shard.numbers() if (keys := find_keys()) is None else keys, seed)
-        return _lowest_of_each_class(shard, draws, classes, _count(sizes, share))
+        counts = _count(sizes, share)
+        rows = _contenders(shard, draws, classes, counts, sizes)
+        held = np.zeros(shard.count, bool)
+        held[rows] = _lowest_of_each_class(shard, draws[rows], classes[rows], counts)
+        return held
 
     def is_in_lost_class(held: np.ndarray) -> np.ndarray:
         return (shard.peers.total(np.bincount(classes[held], minlength=len(sizes))) == sizes)[classes]
@@ -81,6 +86,19 @@ def _draws(numbers: np.ndarray, seed: int) -> np.ndarray:
         for piece in spans(0, len(draws), PIECE_ROWS):
             draws[piece] = mix(draw_key(seed, 0, HOLDOUT), draws[piece])
     return draws
+
+
+def _contenders(
+    shard: Shard, draws: np.ndarray, classes: np.ndarray, counts: np.ndarray, sizes: np.ndarray
+) -> np.ndarray | slice:
+    """Rows among which are the `counts` lowest draws of each class: few of a long table, to spare a sort."""
+    needed = counts > 0
+    reach = max((2 * counts[needed] + SPARE_DRAWS) / sizes[needed], default=1)
+    if reach < 0.5:
+        rows = np.flatnonzero(draws < np.uint64(reach * 2**64))
+        if (shard.peers.total(np.bincount(classes[rows], minlength=len(sizes))) > counts)[needed].all():
+            return rows
+    return slice(None)
 
 
 def _lowest_of_each_class(
