@@ -2,10 +2,12 @@ import pytest
 
 from emulator import KERNELS, Emulator
 from gpuboost import devices
+from gpuboost.model import batches
 from gpuboost_kernels import compile_farm
 from gpuboost_kernels.cpu import backend as cpu_backend
 
 cpu_backend.ITEMS_PER_TASK = 4096  # so that threads share small tables too
+batches.GPU_BATCHES = 2  # so that small tables take several batches on a GPU too
 compile_farm.MOST_PROCESSES = 1  # the tests keep every core busy already
 
 try:

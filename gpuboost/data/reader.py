@@ -53,7 +53,8 @@ class Reader:
         if self._is_usable_in_place():
             yield self._in_place(features)
             return
-        width = width if table.is_row_major else min(width, TILE_COLUMNS)
+        if not table.is_row_major or (self._level_codes and table.xp is not np):  # copied a column at a time
+            width = min(width, TILE_COLUMNS)
         for columns in spans(features.start, features.stop, width):
             for rows in spans(0, len(table), max(1, self._capacity // width)):
                 height, count = rows.stop - rows.start, columns.stop - columns.start

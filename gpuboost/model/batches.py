@@ -12,6 +12,7 @@ from gpuboost_kernels.portable.layout import Bins
 from gpuboost_kernels.steps import Array
 
 WORKING_BYTES = 64 << 20  # for the caller's arrays of one batch
+GPU_BATCHES = 32  # a GPU takes up to this many at once: with few rows, most of it would be idle
 
 
 class Batch(NamedTuple):
@@ -37,7 +38,10 @@ class Batches:
         self._encoding, self._backend = encoding, backend
         self._blocks = encoding.schema.blocks(table, backend, backend.threads)
         self.n_rows = self._blocks.n_rows
-        self._most_rows = max(1, WORKING_BYTES // max(1, bytes_per_row + len(encoding.derived)))
+        budget, bytes_per_row = WORKING_BYTES, max(1, bytes_per_row + len(encoding.derived))
+        if backend.xp is not np and self.n_rows * bytes_per_row > budget:
+            budget = max(budget, min(GPU_BATCHES * budget, backend.free_bytes() // 8))
+        self._most_rows = max(1, budget // bytes_per_row)
 
     def __iter__(self) -> Iterator[Batch]:
         for first, block in self._blocks:
