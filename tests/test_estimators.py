@@ -220,6 +220,21 @@ print(gpuboost.load({str(tmp_path / "model")!r}).predict_raw([[0.5] * 6])[0])
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
+def test_what_cupy_has_cached_is_freed_only_when_it_matters():
+    import cupy
+
+    from gpuboost_kernels.cuda.memory import release_callers_cache
+
+    cupy.empty(1 << 20, np.uint8)
+    cached = cupy.get_default_memory_pool().free_bytes
+    before = cached()
+    release_callers_cache(100 * before)
+    assert cached() == before
+    release_callers_cache(before)
+    assert cached() < before
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
 def test_a_fit_stays_on_the_callers_gpu_stream():
     import cupy
 

@@ -56,6 +56,7 @@ class Gpu:
 
     def free_bytes(self) -> int:
         with cupy.cuda.Device(self.number) as device:
+            memory.release_callers_cache(device.mem_info[0])
             free, limit = device.mem_info[0] + memory.POOL.free_bytes(), memory.POOL.get_limit()
             return min(free, limit - memory.POOL.used_bytes()) if limit else free  # CUPY_GPU_MEMORY_LIMIT
 

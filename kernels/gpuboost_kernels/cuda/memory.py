@@ -13,6 +13,13 @@ def release_unused(number: int) -> None:
         POOL.free_all_blocks()
 
 
+def release_callers_cache(free_bytes: int = 0) -> None:
+    """CuPy's own pool keeps what the caller's arrays have left. It goes once it matters beside the rest."""
+    pool = cupy.get_default_memory_pool()
+    if pool.free_bytes() > free_bytes // 8:
+        pool.free_all_blocks()
+
+
 class Lease:
     """Allocates for one piece of work. Arrays that outlive the work, such as a dataset's, keep it alive.
 
@@ -23,7 +30,11 @@ class Lease:
         weakref.finalize(self, release_unused, number).atexit = False
 
     def malloc(self, size: int) -> Any:
-        pointer = POOL.malloc(size)
+        try:
+            pointer = POOL.malloc(size)
+        except cupy.cuda.memory.OutOfMemoryError:
+            release_callers_cache()
+            pointer = POOL.malloc(size)
         if size:
             pointer.mem.lease = self
         return pointer
