@@ -2,6 +2,7 @@ import datetime
 import subprocess
 import sys
 from decimal import Decimal
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -245,6 +246,14 @@ def test_device_arrays(cuda, target, wrap):
     assert_same(dataset, Dataset(NUMBERS[weights > 0], categorical_features=[1], device="cpu"))
     assert devices.is_on_gpu(dataset.y) == (target == "cuda")
     np.testing.assert_array_equal(dataset.backend.to_host(dataset.y), NUMBERS[weights > 0, 0])
+
+
+@pytest.mark.parametrize("home, waits", [(0, 0), (1, 1)])
+def test_an_array_on_another_gpu_is_waited_for(cuda, home, waits):
+    array = Interface(devices.open_gpu(0).xp.asarray(NUMBERS))
+    array.device = Mock(id=home)
+    Dataset(array, device=cuda)
+    assert array.device.synchronize.call_count == waits
 
 
 def test_every_nan_in_a_device_array_is_the_missing_category(cuda):

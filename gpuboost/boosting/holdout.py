@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
-from gpuboost.data.arrays import on_host
+from gpuboost.data.arrays import on_host, rows_of
 from gpuboost.data.copies import keys_of_copies
 from gpuboost.paths import FilePath
 
@@ -96,6 +96,5 @@ def _for_rounds(job: Job, params: Mapping[str, Any], rounds: int) -> Job:
 
 def _part(data: Labelled, mask: np.ndarray) -> Labelled:
     rows = np.flatnonzero(mask)
-    return Labelled(
-        data.dataset.take(rows), data.targets[rows], None if data.weights is None else data.weights[rows]
-    )
+    weights = None if data.weights is None else rows_of(data.weights, rows)
+    return Labelled(data.dataset.take(rows), rows_of(data.targets, rows), weights)

@@ -25,12 +25,20 @@ def as_array(value: Any, argument: str, backend: Backend) -> tuple[Array, Any]:
     """A NumPy or CuPy array that shares the value's memory if it can, and which of the two it is."""
     if is_device_array(value):
         xp = devices.open_gpu(0).xp if backend.xp is np else backend.xp
+        _await_other_gpu(value, backend)
         array = xp.asarray(xp.from_dlpack(value) if _needs_dlpack(value) else value)
     else:
         xp, array = np, _host_array(value, argument)
     if array.dtype.kind == "c":
         raise ValueError(f"{COMPLEX_DATA}: {argument} is {array.dtype}")
     return array, xp
+
+
+def _await_other_gpu(value: Any, backend: Backend) -> None:
+    """CuPy copies between GPUs without waiting for the work that is queued on the source."""
+    home = getattr(value, "device", None)
+    if home is not None and hasattr(home, "synchronize") and f"cuda:{home.id}" != backend.name:
+        home.synchronize()
 
 
 def _needs_dlpack(value: Any) -> bool:
@@ -47,6 +55,11 @@ def first_true(mask: Array) -> tuple[int, ...] | None:
 
 def on_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
+
+
+def rows_of(array: Array, rows: np.ndarray) -> Array:
+    """As `array[rows]`, for which CuPy would upload the index its own way (see `uploaded`)."""
+    return array[rows if isinstance(array, np.ndarray) else uploaded(devices.open_gpu(0).xp, rows)]
 
 
 def moved(array: Array, source: Any, target: Any) -> Array:

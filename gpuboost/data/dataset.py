@@ -14,6 +14,7 @@ from gpuboost.data.arguments import (
     checked_max_bin,
     row_positions,
 )
+from gpuboost.data.arrays import rows_of
 from gpuboost.data.binning import transposed
 from gpuboost.data.blocks import encode, open_matching
 from gpuboost.data.learning import learn_schema
@@ -248,7 +249,7 @@ class Dataset:
         self.shard = self.shard.select(rows)
         for name in ROW_ARRAYS:
             if (array := getattr(self, name)) is not None:
-                setattr(self, name, array[rows])
+                setattr(self, name, rows_of(array, rows))
 
 
 def _schema_of(reference: Any) -> Schema | None:
