@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from commands import QUICK, runner  # noqa: F401
-from gpuboost import GPUBoostRegressor, load
+from gpuboost import Dataset, GPUBoostRegressor, load
+from gpuboost.cli.missing import without_words
 from support import PLAIN, assert_same_model
 
 PLACES = np.arange(120) % 4
@@ -85,6 +86,12 @@ def test_a_folders_name_may_be_a_number(run):
     frame, expected = saved_from_python([2021, 2022, 2023, 2024])
     frame.to_parquet("folder", partition_cols=["c"])
     assert predicted(run, "folder")[0].tolist() == sorted(expected)
+    frame.assign(y=PLACES / 2).to_csv("t.csv", index=False)
+    frame.assign(y=PLACES / 2, c="0" + frame["c"].astype(str)).to_parquet("padded", partition_cols=["c"])
+    reports = [
+        run(f"train t.csv --target y --out m.gpb --valid {name}", *QUICK).out for name in ("t.csv", "padded")
+    ]
+    assert reports[0] == reports[1]
 
 
 def test_a_folder_with_a_log_of_deletions_is_refused(run):
@@ -117,6 +124,42 @@ def test_missing_words_match_by_value_in_any_format(run, name):
     run(f"train {name} --target y --out m.gpb --missing=-999 --missing unknown", *QUICK)
     assert_same_model(load("m.gpb"), load("clean.gpb"))
     assert run(f"predict m.gpb {name}").out == expected
+
+
+@pytest.mark.parametrize(
+    "values, word",
+    [
+        (pa.array(["a", "NA"], pa.string_view()), "NA"),
+        (pa.array(["a", "NA"]).dictionary_encode(), "NA"),
+        (pa.array([1, -999]).dictionary_encode(), "-999"),
+        (pa.array([1, -999]), "-999.0"),
+        (pa.array([1, -999], pa.int16()), "-999,0"),
+        (pa.array([1, -99.9], pa.float32()), "-99.9"),
+        (pa.array(np.float16([1, -999])), "-999"),
+        (pa.array(["1", "-99.9"]).cast(pa.decimal128(5, 1)), "-99.9"),
+        (pa.array(np.array(["2024", "1900"], "M8[D]")), "1900-01-01 00:00:00 UTC"),
+        (pa.array(np.array(["2024", "1900"], "M8[ms]"), pa.timestamp("ms", "UTC")), "1900-01-01"),
+    ],
+)
+def test_a_missing_word_matches_in_a_column_of_any_type(values, word):
+    column = without_words(pa.chunked_array([values, values]), ["other", "0000-01-39", "1e99", word])
+    assert column.to_pylist() == [values[0].as_py(), None] * 2
+
+
+def test_a_stray_word_leaves_true_and_false_their_levels(run):
+    _, expected = saved_from_python(np.array([True, False, None, 2], object), categorical_features=["c"])
+    write_cells(["TRUE", "false", "unknown"])
+    found, notes = predicted(run, "t.csv")
+    assert found.tolist() == expected[:3].tolist() and "'unknown'" in notes
+
+
+def test_a_null_among_text_labels_is_no_class(run):
+    pd.DataFrame({"x": PLACES, "y": np.array(["a", "b"])[PLACES % 2]}).to_parquet("t.parquet")
+    run("train t.parquet --target y --out m.gpb", *QUICK)
+    pd.DataFrame({"x": [0, 1, 1], "y": ["a", "b", None]}).to_parquet("t.parquet")
+    assert "missing" in run("evaluate m.gpb t.parquet", code=1).err
+    with pytest.raises(ValueError, match="must not contain"):
+        Dataset(np.ones((3, 1)), pq.read_table("t.parquet", read_dictionary=["y"], columns=["y"]))
 
 
 def test_a_true_or_false_target_is_the_same_in_any_spelling(run):

@@ -263,7 +263,9 @@ def fitted_to_codes(codes):
     return model.fit(pd.DataFrame({"code": codes * 9}), [*range(len(codes))] * 9)
 
 
-@pytest.mark.parametrize(("fitted", "given"), [(["a", "b"], 1), ([1, 2], "a"), (["7", "007"], 7)], ids=str)
+@pytest.mark.parametrize(
+    ("fitted", "given"), [(["a", "b"], 1), ([1, 2], "a"), (["7", "007"], 7), (["a", "b", "2.5"], 1)], ids=str
+)
 def test_a_category_that_changed_its_type_is_refused(fitted, given):
     model = fitted_to_codes(fitted)
     with pytest.raises(TypeError, match=r"'code'.*in training"):

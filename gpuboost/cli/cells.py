@@ -28,7 +28,7 @@ class Form(IntEnum):
 MINUS, SPACES = r"\x{2212}", r" '\x{a0}\x{202f}\x{2009}\x{2019}"  # any of the latter may group thousands
 SIGN = rf"[-+{MINUS}]?"
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-CLOCK = r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
+CLOCK = r"\d\d?[:.]\d\d(:\d\d)?( ?[ap]m)?"
 CURRENCY = r"([a-z]{0,2}\p{Sc}|(usd|eur|gbp|chf|jpy|inr|cad|aud))"
 
 
@@ -116,17 +116,22 @@ def as_numbers(cells: pa.Array, decimal: str, kind: pa.DataType) -> pa.Array:
 
 
 def as_whole_numbers(cells: pa.Array) -> pa.Array:
-    """Int64, and null where a cell is anything else: 7, 007 and 7e+00 are one number."""
+    """Int64, and null where a cell is anything else: 7, 007 and 7e+00 are one number, and true is 1."""
     if (values := plain_integers(cells)) is not None:
         return values
     encoded = pc.if_else(_matches(cells, WHOLE), cells, None).dictionary_encode()
     numbers = map(Decimal, encoded.dictionary.to_pylist())
     whole = [int(each) if each == int(each) and -(2**63) <= each < 2**63 else None for each in numbers]
-    return pa.array(whole, pa.int64()).take(encoded.indices)
+    flags = pc.index_in(pc.utf8_lower(cells), pa.array(["false", "true"]))
+    return pc.coalesce(pa.array(whole, pa.int64()).take(encoded.indices), flags)
 
 
 def as_flags(cells: pa.Array) -> pa.Array:
     return pc.equal(pc.utf8_lower(cells), "true")
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
 
 
 def as_times(cells: pa.Array) -> pa.Array:

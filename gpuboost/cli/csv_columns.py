@@ -18,6 +18,7 @@ from gpuboost.cli.source import Kind, Request
 FEW_WORDS = 2  # numbers among this many distinct words are a numeric column with placeholders
 DECIMALS = {Form.POINT: ".", Form.COMMA: ","}
 LEVELS = Kind.CATEGORY, Kind.INTEGER_LEVEL
+WHOLE_FORMS = {Form.INTEGER, Form.PADDED, Form.UNMARKED, Form.BOOLEAN}
 DATES = {Form.DATE, Form.LOCAL_DATE}
 FAMILIES: dict[str, Collection[Form]] = {
     "numbers": NUMBERS,
@@ -111,8 +112,8 @@ class CsvColumn:
             self.reading = Reading.FLAGS
         elif self._kind is Kind.INTEGER_LEVEL and (not forms or forms - DATES):
             self.reading = Reading.INTEGERS
-            if others := [self.first[form] for form in forms - {Form.INTEGER, Form.PADDED, Form.UNMARKED}]:
-                say(f"{min(others)}, but training had only whole numbers; other values count as missing")
+            if others := [self.first[form] for form in forms - WHOLE_FORMS]:
+                say(f"{min(others)}, which training did not have; such values count as missing")
         elif self._kind is Kind.CATEGORY:
             self.reading = Reading.INTEGERS if forms == {Form.INTEGER} else Reading.TEXT
         elif self._kind is Kind.TEXT or (self._kind in (Kind.FEATURE, Kind.LABEL) and self._is_text(forms)):

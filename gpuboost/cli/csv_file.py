@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 
-from gpuboost.cli.cells import NUMBERS, forms_of
+from gpuboost.cli.cells import NUMBERS, Form, forms_of
 from gpuboost.cli.csv_blocks import regular_columns, trimmed
 from gpuboost.cli.messages import counted
 from gpuboost.data.parquet_files import require_distinct
@@ -64,13 +64,15 @@ class CsvFile:
         require_distinct(filter(None, self.header), f"{path}, line {self.header_line},")
 
     def _require_names(self) -> None:
-        """Numbers are data, unless they count the columns as pandas does."""
+        """A row of numbers is data, unless they count the columns as pandas does."""
         forms = forms_of(pa.array(self.header, pa.string()))
         numbers = [cell for cell, form in zip(self.header, forms, strict=True) if form in NUMBERS]
-        if all(numbers != [*map(str, range(first, first + len(numbers)))] for first in (0, 1)):
+        if Form.TEXT not in forms and all(
+            numbers != [*map(str, range(first, first + len(numbers)))] for first in (0, 1)
+        ):
             raise ValueError(
-                f"{self.path} has no header: line {self.header_line} has numbers, such as {numbers[0]!r}. "
-                "Add a first line that names the columns"
+                f"{self.path} seems to have no header: line {self.header_line} has numbers, such as "
+                f"{numbers[0]!r}, and no word. Begin the file with a line that names the columns"
             )
 
     def blocks(self, threads: int) -> Iterator[Block]:
@@ -145,7 +147,8 @@ class CsvFile:
     def _not_text(self) -> ValueError:
         return ValueError(
             f"{self.path} is not {self._encoding.removesuffix('-sig').upper()} text. Save it as CSV in "
-            "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+            "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16. "
+            "A Parquet file's name must end in .parquet"
         )
 
 

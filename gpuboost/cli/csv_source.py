@@ -15,7 +15,8 @@ import pyarrow as pa
 from gpuboost.cli.csv_columns import CsvColumn, decimal_mark
 from gpuboost.cli.csv_file import Block, CsvFile
 from gpuboost.cli.messages import say
-from gpuboost.cli.source import Request, Source, without_words
+from gpuboost.cli.missing import without_words
+from gpuboost.cli.source import Request, Source
 from gpuboost.data.workers import Workers
 from gpuboost.devices import thread_count
 

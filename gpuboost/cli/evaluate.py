@@ -15,6 +15,7 @@ from gpuboost.cli.roles import OPTIONS, given_roles, saved_columns
 from gpuboost.cli.scoring import feature_names, label_kind, model_parts, offset_role, role_requests
 from gpuboost.cli.source import Roles, Source
 from gpuboost.data import Dataset
+from gpuboost.data.arrays import host_array
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost.metrics import METRICS, measure, metric_names
@@ -79,7 +80,7 @@ def _scored(
     requests = role_requests(roles, label_kind(getattr(estimator, "classes_", None)))
     scores, columns = [], []
     for part in model_parts(schema, dates, source, names, requests):
-        own = {role: column.to_numpy() for role, column in zip(roles, part.others, strict=True)}
+        own = {role: host_array(column, role) for role, column in zip(roles, part.others, strict=True)}
         with source.blamed(roles, part.first_row):
             scores.append(estimator.predict_raw(part.features, **{role: own.pop(role) for role in offset}))
         columns.append(own)

@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from gpuboost.cli.csv_source import CsvSource
-from gpuboost.cli.source import Request, Source
+from gpuboost.cli.source import Kind, Request, Source
 from gpuboost.data.parquet_files import ParquetFiles, require_distinct
 
 PARQUET = ".parquet", ".pq", ".parq"
@@ -45,10 +45,24 @@ class ParquetSource(Source):
 
     def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
         names = [request.name for request in requests]
-        return (part.select(names) for part in self._files.scan(list(dict.fromkeys(names))))
+        for part in self._files.scan(list(dict.fromkeys(names))):
+            for name in self._numeric_keys(requests):
+                with suppress(pa.ArrowInvalid):  # the model will name a column that is not numbers
+                    numbers = part[name].cast(pa.string()).cast(pa.float64())
+                    part = part.set_column(part.column_names.index(name), name, numbers)
+            yield part.select(names)
+
+    def _numeric_keys(self, requests: Sequence[Request]) -> list[str]:
+        """Names of folders, as in `month=01`, that are wanted as numbers."""
+        return [
+            each.name
+            for each in requests
+            if each.kind is Kind.NUMBER and each.name in self._files.folder_keys
+        ]
 
     def as_parquet(self, requests: Sequence[Request]) -> Any:
-        return super().as_parquet(requests) if self._missing else nullcontext(self.path)
+        is_changed = self._missing or self._numeric_keys(requests)
+        return super().as_parquet(requests) if is_changed else nullcontext(self.path)
 
 
 class ArrowSource(Source):

@@ -5,8 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from gpuboost.cli.source import Roles
 from gpuboost.estimators import saving
 from gpuboost.model import file
@@ -37,10 +35,6 @@ class Columns(NamedTuple):
 def given_roles(options: Namespace) -> dict[str, str]:
     named = {role: getattr(options, option, None) for role, option in OPTIONS.items()}
     return {role: name for role, name in named.items() if name is not None}
-
-
-def is_date(kind: pa.DataType) -> bool:
-    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
 
 
 def save_with_columns(estimator: Any, columns: Columns, path: Path) -> None:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gpuboost.cli.cells import is_date
 from gpuboost.cli.messages import say
-from gpuboost.cli.roles import is_date
 from gpuboost.cli.source import Kind, Request, Roles, Source
 from gpuboost.data import Schema
 from gpuboost.data.arrow_columns import arrow_column

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from enum import Enum, auto
 from itertools import chain
 from pathlib import Path
@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
+from gpuboost.cli.missing import without_words
 from gpuboost.data.parquet_files import require_columns
 from gpuboost.data.progress import progress_bar
 
@@ -104,17 +104,6 @@ class Source(ABC):
 
     def _progress(self, activity: str) -> Any:
         return progress_bar(self._verbose, desc=activity, total=self.n_rows, unit=" rows", unit_scale=True)
-
-
-def without_words(column: Any, words: Sequence[str]) -> Any:
-    """Null where the column holds one of the words. Numbers and dates match by value."""
-    kind, values = getattr(column.type, "value_type", column.type), []
-    for word in words:
-        with suppress(pa.ArrowException):  # the word is no value of that type
-            values.append(pa.scalar(word).cast(kind))
-    if not values or pa.types.is_boolean(kind) or pa.types.is_null(kind):
-        return column
-    return pc.if_else(pc.is_in(column, pa.array(values, kind)), None, column)
 
 
 def with_column_name(message: str, roles: Roles) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gpuboost.cli.cells import is_date
 from gpuboost.cli.formats import open_source
 from gpuboost.cli.messages import counted, listed
 from gpuboost.cli.outputs import check_output
-from gpuboost.cli.roles import OPTIONS, Columns, given_roles, is_date, save_with_columns
+from gpuboost.cli.roles import OPTIONS, Columns, given_roles, save_with_columns
 from gpuboost.cli.scoring import feature_requests, label_kind, require_same_dates, role_requests
 from gpuboost.cli.source import Kind, Request, Roles, Source, with_column_name
 from gpuboost.cli.tasks import Task, check_settings, estimator_for, inferred_task, stated_task

@@ -28,7 +28,7 @@ def as_array(value: Any, argument: str, backend: Backend) -> tuple[Array, Any]:
         _await_other_gpu(value, backend)
         array = xp.asarray(xp.from_dlpack(value) if _needs_dlpack(value) else value)
     else:
-        xp, array = np, _host_array(value, argument)
+        xp, array = np, host_array(value, argument)
     if array.dtype.kind == "c":
         raise ValueError(f"{COMPLEX_DATA}: {argument} is {array.dtype}")
     return array, xp
@@ -69,11 +69,15 @@ def moved(array: Array, source: Any, target: Any) -> Array:
     return source.asnumpy(array) if target is np else uploaded(target, array)
 
 
-def _host_array(value: Any, argument: str) -> np.ndarray:
+def host_array(value: Any, argument: str) -> np.ndarray:
     if np.ma.isMaskedArray(value) and value.mask.any():
         return np.where(value.mask, np.nan if value.dtype.kind in "biuf" else np.array(None), value.data)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
+    if hasattr(value, "itercolumns"):  # an Arrow table
+        return np.column_stack([host_array(column, argument) for column in value.itercolumns()])
+    if hasattr(getattr(value, "type", None), "index_type"):  # Arrow would fill in a dictionary's nulls
+        value = value.cast(value.type.value_type)
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -37,8 +37,8 @@ class ArrowColumn(Column):
 
     def _read(self, rows: Rows) -> pa.ChunkedArray:
         if isinstance(rows, slice):
-            return _without_views(self._values[rows])
-        return _without_views(self._values[rows[0] : rows[-1] + 1]).take(rows - rows[0])
+            return without_views(self._values[rows])
+        return without_views(self._values[rows[0] : rows[-1] + 1]).take(rows - rows[0])
 
 
 def arrow_column(values: Any) -> Column:
@@ -70,7 +70,7 @@ def factorize(values: np.ndarray | pa.ChunkedArray) -> tuple[np.ndarray, list[Le
     return places, [None, *map(plain, listed)]
 
 
-def _without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
+def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = values.type
     if pa.types.is_dictionary(kind):
         # Chunks may have dictionaries of their own, which together outgrow a narrow index.

@@ -34,7 +34,8 @@ class Numbering(dict[Any, int]):
             return _look_up(self, number) or 0
         if False in self._are_texts:
             return _look_up(self, value) or 0
-        if self._by_number and (code := _look_up(self._by_number, value)) != 0:
+        code = _look_up(self._by_number, value)
+        if code or (code is None and 2 * len(self._by_number) >= len(self)):  # most levels are numbers
             return code or 0
         raise TypeError(f"{value!r} is a number or a date, but the categories were text in training")
 
