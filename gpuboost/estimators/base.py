@@ -1,7 +1,7 @@
 """What all estimators share: their parameters, and the way through `fit`."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, dataclass_transform
 
@@ -28,6 +28,8 @@ from gpuboost.paths import FilePath
 from gpuboost_kernels.backend import Backend
 
 Encoder = Callable[[Dataset], Labelled]
+
+CODE = {"objective", "eval_metric", "callbacks"}  # parameters that may hold functions, which are not copied
 
 
 @dataclass_transform(kw_only_default=True)
@@ -120,6 +122,7 @@ class Estimator(Explaining, Exporting):
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
             used = {name: outcome.params[name] for name in given}
+            used |= deepcopy({name: used[name] for name in used.keys() - CODE})  # the caller may edit its own
             history = replace(outcome.history, sparse=dataset.sparse, had_events=dataset.event is not None)
             estimator._adopt(outcome.model, history, used, classes, backend.name)
             return estimator
