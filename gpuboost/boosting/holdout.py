@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
+from gpuboost.callbacks import LearningRateSchedule, as_callbacks
 from gpuboost.data.arrays import on_host, rows_of
 from gpuboost.data.copies import keys_of_copies
 from gpuboost.paths import FilePath
@@ -55,8 +56,9 @@ def train_with_holdout(
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
+    schedules = [each for each in as_callbacks(params["callbacks"]) if isinstance(each, LearningRateSchedule)]
     first, *others = (
-        train(replace(trial, params={**params, **each, "callbacks": None}), save)
+        train(replace(trial, params={**params, **each, "callbacks": schedules}), save)
         for each in ({}, *choices.others)
     )
     del trial
