@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpuboost.data import Dataset
 from gpuboost.encoding import Encoding, learn_encoding
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples, Units
-from gpuboost.metrics import measurements
+from gpuboost.metrics import measurements, stopping_measurements
 from gpuboost.model.model import Model, add_start
 from gpuboost.paths import FilePath
 from gpuboost_kernels.backend import Backend
@@ -69,9 +70,9 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     shape = shape_for(params, encoding, examples.dataset.shard.total, units.scale)
     scored = [Scored(each, _scoring_bins(job.backend, encoding, each.dataset)) for each in others]
     method = job.method(Setup(job.backend, params, loss, shape, Scored(examples, bins), scored))
-    watched = {
-        f"validation_{i}": measurements(params["eval_metric"], each, loss) for i, each in enumerate(others)
-    }
+    auto_decides = params["early_stopping_rounds"] and params["eval_metric"] == "auto"
+    measures = stopping_measurements if auto_decides else partial(measurements, params["eval_metric"])
+    watched = {f"validation_{i}": measures(each, loss) for i, each in enumerate(others)}
     done = earlier.rounds if earlier else 0
     monitor = Monitor(method.journal, watched, params["early_stopping_rounds"], done)
     if job.earlier:

@@ -1,5 +1,6 @@
 """Calls a user's function of whole arrays."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from gpuboost_kernels.steps import Array, Function
 
 def name_of(function: Any) -> str:
     """What stands for a callable in a model file and in `evals_result_`."""
+    if isinstance(function, partial) and not hasattr(function, "__name__"):
+        return name_of(function.func)
     return getattr(function, "__name__", type(function).__name__)
 
 

@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 from gpuboost.losses.base import Loss
+from gpuboost.losses.custom import CustomRegression
 from gpuboost.losses.examples import Examples
 from gpuboost.losses.user_arrays import name_of
 from gpuboost.metrics.base import METRICS, Measurement, Subject, mean_of
 from gpuboost.metrics.custom import custom_metric
+from gpuboost.metrics.stopping import loss_change, relative_loss
 
 for module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{module.name}")
@@ -24,6 +26,17 @@ def measurements(eval_metric: Any, examples: Examples, loss: Loss) -> dict[str, 
     """`eval_metric` is "auto", a name, a function or a list of them. Their steps must run in this order."""
     subject = Subject(examples, loss)
     return {name: build(subject) for name, build in _builders(eval_metric, loss).items()}
+
+
+def stopping_measurements(examples: Examples, loss: Loss) -> dict[str, Measurement]:
+    """Those of "auto" when it decides early stopping. The examples' scores are those before any tree."""
+    usual = measurements("auto", examples, loss)
+    if isinstance(loss, CustomRegression) and (change := loss_change(examples, loss)):
+        return usual | {"loss_change": change}
+    if loss.task == "regression" and loss.target_columns > 1:
+        (pooled,) = measurements("auto", examples, loss).values()
+        return usual | {"relative_loss": relative_loss(examples, pooled)}
+    return usual
 
 
 def metric_names(eval_metric: Any, loss: Loss) -> list[str]:

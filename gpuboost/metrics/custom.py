@@ -1,5 +1,7 @@
 """A user's metric: `f(y, predictions)`, with `sample_weight=` if the rows have weights."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuboost.losses.examples import floats
@@ -24,5 +26,11 @@ def custom_metric(subject: Subject, function: Function) -> Measurement:
         value = float(call(as_given(targets), predictions, **weights))
         totals.fill(int(np.float64(value).view(np.int64)))
 
-    higher = bool(getattr(function, "higher_is_better", name_of(function).endswith("_score")))
+    higher = _is_higher_better(function)
     return Measurement([link, OnHost(measure)], totals, lambda bits: float(bits.view(np.float64)[0]), higher)
+
+
+def _is_higher_better(function: Function) -> bool:
+    if isinstance(function, partial) and not hasattr(function, "higher_is_better"):
+        return _is_higher_better(function.func)
+    return bool(getattr(function, "higher_is_better", name_of(function).endswith("_score")))
