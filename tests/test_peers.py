@@ -83,6 +83,8 @@ CASES = {
     "normal": (GPUBoostRegressor(**FEW, objective="normal"), {"y": SIGNAL}),
     "scalar loss": (GPUBoostRegressor(**FEW, objective=scalar_loss), {"y": SIGNAL}),
     "array loss": (GPUBoostRegressor(**FEW, objective=centred_loss), {"y": SIGNAL}),
+    "stopped array loss": (GPUBoostRegressor(**STOPPED, objective=centred_loss), {"y": SIGNAL}),
+    "stopped targets": (GPUBoostRegressor(**STOPPED), {"y": np.column_stack([SIGNAL, 100 * POSITIVE])}),
     "last rows": (GPUBoostClassifier(**STOPPED, validation_split="last"), {"y": THREE}),
     "groups": (GPUBoostClassifier(**STOPPED), {"y": THREE, "groups": QUERIES, "sample_weight": WEIGHTS}),
     "sorted metrics": (GPUBoostClassifier(**STOPPED, eval_metric=[f1, "error", "auc"]), {"y": BINARY}),
