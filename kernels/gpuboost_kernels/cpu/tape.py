@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost_kernels.cpu.backend import CpuBackend
 from gpuboost_kernels.cpu.compiler import Task
 from gpuboost_kernels.cpu.intrinsics import call_entry
-from gpuboost_kernels.cpu.prediction import FEWEST_SWEPT_ROWS, TREES_AT_ONCE, planning, tree_steps
+from gpuboost_kernels.cpu.prediction import FEWEST_SWEPT_ROWS, planning, tree_steps
 from gpuboost_kernels.cpu.program import prepare
 from gpuboost_kernels.cpu.shapley import credit_launch, frames_for
 from gpuboost_kernels.cpu.sweeping import Plans
@@ -54,7 +54,7 @@ class Tape(CpuBackend):
 
     def _add_dense_trees(self, bins: Bins, forest: Forest, starts: Array, scores: Array) -> Steps:
         trees = len(starts)
-        if trees not in self._plans and trees <= TREES_AT_ONCE and len(bins.rows) >= FEWEST_SWEPT_ROWS:
+        if trees not in self._plans and len(bins.rows) >= FEWEST_SWEPT_ROWS:
             plans = Plans.empty(trees)
             super().run(planning(self, forest, starts, plans))
             self._plans[trees] = plans
