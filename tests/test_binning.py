@@ -243,3 +243,10 @@ def test_memory_is_the_bins_and_a_fixed_workspace(kind, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < bins.rows.nbytes + bins.columns.nbytes + (5 << 20)
+
+
+def test_a_decimal_between_two_others_gets_one_code_in_either_precision():
+    values = np.arange(400)[:, None] / 100
+    training = Dataset(values[::2], device="cpu")
+    wide, narrow = (Dataset(values.astype(kind), reference=training, device="cpu") for kind in ("f8", "f4"))
+    np.testing.assert_array_equal(wide.rows, narrow.rows)

@@ -95,9 +95,17 @@ def mended_edges(sampled: np.ndarray, values: np.ndarray, max_bin: int) -> np.nd
 
 
 def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """Float64 edges, with below <= edge < above. An infinity counts as the largest finite number."""
+    """Float64 edges, with below <= edge < above. An infinity counts as the largest finite number.
+
+    Each is rounded up to a float32 if there is room. Then 1.23, between 1.22 and 1.24, goes the same way
+    in either precision.
+    """
     below, above = below.astype(np.float64), above.astype(np.float64)
     middle = np.maximum(below, -LARGEST) / 2 + np.minimum(above, LARGEST) / 2
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = middle.astype(np.float32)
+        np.nextafter(narrow, np.float32(np.inf), out=narrow, where=narrow < middle)
+    middle = np.where(narrow < middle / 2 + above / 2, narrow, middle)
     return np.where((below <= middle) & (middle < above), middle, below) + 0.0  # adding 0 turns -0 into 0
 
 
