@@ -162,6 +162,13 @@ def test_a_null_among_text_labels_is_no_class(run):
         Dataset(np.ones((3, 1)), pq.read_table("t.parquet", read_dictionary=["y"], columns=["y"]))
 
 
+def test_labels_may_be_a_dictionary_of_string_views():
+    labels = pa.chunked_array(
+        [pa.DictionaryArray.from_arrays([1, 0], pa.array(["a", "b"], pa.string_view()))]
+    )
+    assert Dataset(np.ones((2, 1)), labels).y.tolist() == ["b", "a"]
+
+
 def test_a_true_or_false_target_is_the_same_in_any_spelling(run):
     frame = pd.DataFrame({"x": PLACES, "y": PLACES > 1})
     frame.to_parquet("t.parquet")

@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 
-from gpuboost.cli.cells import NUMBERS, Form, forms_of
+from gpuboost.cli.cells import NUMBERS, forms_of
 from gpuboost.cli.csv_blocks import regular_columns, trimmed
 from gpuboost.cli.messages import counted
 from gpuboost.data.parquet_files import require_distinct
@@ -58,21 +58,19 @@ class CsvFile:
 
         self.header_line, self._data_line, cells = max(head, key=likeness)
         self.header = [spellings.get(cell.strip(), cell.strip()) for cell in cells]
-        if spellings.keys().isdisjoint(map(str.strip, cells)):
+        if not expected:  # columns will match by position
             self._require_names()
         self.has_title = self.header_line > head[0].line
         require_distinct(filter(None, self.header), f"{path}, line {self.header_line},")
 
     def _require_names(self) -> None:
-        """A row of numbers is data, unless they count the columns as pandas does."""
+        """A row with numbers is data, unless they count the columns as pandas does."""
         forms = forms_of(pa.array(self.header, pa.string()))
         numbers = [cell for cell, form in zip(self.header, forms, strict=True) if form in NUMBERS]
-        if Form.TEXT not in forms and all(
-            numbers != [*map(str, range(first, first + len(numbers)))] for first in (0, 1)
-        ):
+        if all(numbers != [*map(str, range(first, first + len(numbers)))] for first in (0, 1)):
             raise ValueError(
                 f"{self.path} seems to have no header: line {self.header_line} has numbers, such as "
-                f"{numbers[0]!r}, and no word. Begin the file with a line that names the columns"
+                f"{numbers[0]!r}. Begin the file with a line that names the columns in words"
             )
 
     def blocks(self, threads: int) -> Iterator[Block]:

@@ -77,7 +77,9 @@ def host_array(value: Any, argument: str) -> np.ndarray:
     if hasattr(value, "itercolumns"):  # an Arrow table
         return np.column_stack([host_array(column, argument) for column in value.itercolumns()])
     if hasattr(getattr(value, "type", None), "index_type"):  # Arrow would fill in a dictionary's nulls
-        value = value.cast(value.type.value_type)
+        from gpuboost.data.arrow_columns import without_views
+
+        value = (plain := without_views(value)).cast(plain.type.value_type)
     try:
         array = np.asarray(value)
     except ValueError as error:
