@@ -60,7 +60,10 @@ def test_several_targets_have_the_same_say_whatever_their_units(objective, devic
     )
     first = (np.median if objective == "absolute_error" else np.mean)(y[TRAIN], axis=0)
     last = model.predict(X[TEST])
-    shares = [loss(y[TEST, k], last[:, k]) / loss(y[TEST, k], np.full(400, first[k])) for k in range(2)]
+    before = [
+        max(loss(part, np.full(len(part), first[k])) for part in (y[TRAIN, k], y[TEST, k])) for k in (0, 1)
+    ]
+    shares = [loss(y[TEST, k], last[:, k]) / before[k] for k in (0, 1)]
     assert model.best_score_ == pytest.approx(np.mean(shares), 1e-3)
     assert model.evals_result_ == fitted(y, objective=objective).evals_result_
 
@@ -68,6 +71,41 @@ def test_several_targets_have_the_same_say_whatever_their_units(objective, devic
 def test_a_large_noisy_target_does_not_stop_a_small_one():
     predicted = GPUBoostRegressor().fit(X[TRAIN], TARGETS[TRAIN]).predict(X[TEST])
     assert r2_score(TARGETS[TEST, 1], predicted[:, 1]) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_target_does_not_stop_another(seed):
+    rare = np.isin(np.arange(800), [5, 50])
+    model = GPUBoostRegressor(random_state=seed).fit(X[TRAIN], np.c_[TARGETS[TRAIN, 1], rare])
+    assert r2_score(TARGETS[TEST, 1], model.predict(X[TEST])[:, 0]) > 0.9
+
+
+def test_a_classifiers_custom_loss_is_measured_too():
+    def logistic(y, score):
+        chance = 1 / (1 + np.exp(-score))
+        return chance - y, chance * (1 - chance)
+
+    curves = (
+        GPUBoostClassifier(**WATCHED, objective=logistic).fit(X, COUNTS > 0).evals_result_["validation_0"]
+    )
+    assert np.diff(curves["loss_change"]) == pytest.approx(np.diff(curves["log_loss"]), abs=1e-4)
+
+
+def test_a_history_outlasts_a_change_in_what_is_watched():
+    model = fitted(TARGETS, early_stopping_rounds=None, warm_start=True)
+    earlier = list(model.evals_result_["validation_0"]["rmse"])
+    model.set_params(n_estimators=9, early_stopping_rounds=9)
+    curves = model.fit(X[TRAIN], TARGETS[TRAIN], eval_set=[(X[TEST], TARGETS[TEST])]).evals_result_[
+        "validation_0"
+    ]
+    assert (
+        curves["rmse"][:6] == earlier and curves["relative_loss"][model.best_iteration_] == model.best_score_
+    )
+
+
+def test_last_rows_that_teach_nothing_are_warned_of():
+    with pytest.warns(UserWarning, match="did not help on the last rows"):
+        GPUBoostRegressor(validation_split="last").fit(X, X[:, 0] * np.where(np.arange(1200) < 1000, 1, -1))
 
 
 def test_a_partial_score_is_maximised():
@@ -80,6 +118,11 @@ def test_rounds_are_chosen_under_the_schedule_that_the_refit_follows():
     params = {"n_estimators": 60, "early_stopping_rounds": 5, "refit": True, "device": "cpu"}
     scheduled = GPUBoostRegressor(**params, callbacks=LearningRateSchedule(lambda _: 0.5)).fit(X, COUNTS)
     assert_same_model(scheduled, GPUBoostRegressor(**params, learning_rate=0.5).fit(X, COUNTS))
+    rates = (0.5 * 0.9**number for number in range(99))
+    schedules = [
+        LearningRateSchedule(each) for each in (lambda _: next(rates), lambda number: 0.5 * 0.9**number)
+    ]
+    assert_same_model(*(GPUBoostRegressor(**params, callbacks=each).fit(X, COUNTS) for each in schedules))
 
 
 def test_a_constraint_that_is_edited_in_place_is_seen_to_change():

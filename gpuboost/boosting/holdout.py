@@ -1,20 +1,24 @@
 """Early stopping without an eval set: on rows held out of training, with a refit on all rows if asked."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
-from gpuboost.callbacks import LearningRateSchedule, as_callbacks
+from gpuboost.callbacks import Callback, LearningRateSchedule, as_callbacks
 from gpuboost.data.arrays import on_host, rows_of
 from gpuboost.data.copies import keys_of_copies
 from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
+LITTLE_LEARNING = 0.25  # rounds times the learning rate
 SPLIT = "validation_fraction", "validation_split", "random_state"
 ON_SPLIT, REFITTING = "split", "refit"  # the stages that a History may be from
 
@@ -56,7 +60,8 @@ def train_with_holdout(
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
-    schedules = [each for each in as_callbacks(params["callbacks"]) if isinstance(each, LearningRateSchedule)]
+    callbacks = [*map(_repeatable, as_callbacks(params["callbacks"]))]
+    schedules = [each for each in callbacks if isinstance(each, LearningRateSchedule)]
     first, *others = (
         train(replace(trial, params={**params, **each, "callbacks": schedules}), save)
         for each in ({}, *choices.others)
@@ -65,9 +70,23 @@ def train_with_holdout(
     rivals = [each for each in others if _loss(each) < _loss(first) - choices.handicap * abs(_loss(first))]
     model, history, best = winner = min(rivals, key=_loss, default=first)
     rounds = round(REFIT_ROUNDS * model.rounds) if _loss(winner) < math.inf else blind_rounds
-    refit = _for_rounds(job, {**best, "callbacks": params["callbacks"]}, rounds)
+    if params["validation_split"] == "last" and rounds * best["learning_rate"] < LITTLE_LEARNING:
+        warnings.warn(
+            f"early stopping chose only {rounds} rounds, since more did not help on the last rows. If those "
+            "differ from the rest, set n_estimators or pass another eval_set",
+            stacklevel=2,
+        )
+    refit = _for_rounds(job, {**best, "callbacks": callbacks}, rounds)
     final = train(replace(refit, stage=REFITTING), save)
     return final._replace(history=replace(history, records=final.history.records, stage=None))
+
+
+def _repeatable(callback: Callback) -> Callback:
+    """Each trial, and the refit, gets the same rates, even from a schedule that has a state."""
+    if isinstance(callback, LearningRateSchedule):
+        callback = copy(callback)
+        callback.rate_of = cache(callback.rate_of)
+    return callback
 
 
 def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:

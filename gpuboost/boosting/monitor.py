@@ -103,4 +103,18 @@ class Monitor:
             self.history = earlier
         else:
             self.note(self._first_round - 1, now)
-            self.history.values = earlier.values if is_same else {}
+            self.history.values = _carried_over(earlier.values, now)
+
+
+def _carried_over(
+    values: dict[str, dict[str, list[float]]], now: Metrics
+) -> dict[str, dict[str, list[float]]]:
+    """Nothing, unless each set's earlier metrics end as they measure now. A new metric's past is NaN."""
+    carried = {}
+    for group, named in now.items():
+        past = {name: row for name, row in values.get(group, {}).items() if name in named and row}
+        if not past or any(repr(row[-1]) != repr(named[name]) for name, row in past.items()):
+            return {}
+        blank = [math.nan] * max(map(len, past.values()))
+        carried[group] = {name: list(past.get(name, blank)) for name in named}
+    return carried

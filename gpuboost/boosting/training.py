@@ -71,7 +71,11 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     scored = [Scored(each, _scoring_bins(job.backend, encoding, each.dataset)) for each in others]
     method = job.method(Setup(job.backend, params, loss, shape, Scored(examples, bins), scored))
     auto_decides = params["early_stopping_rounds"] and params["eval_metric"] == "auto"
-    measures = stopping_measurements if auto_decides else partial(measurements, params["eval_metric"])
+    measures = (
+        partial(stopping_measurements, training=examples)
+        if auto_decides
+        else partial(measurements, params["eval_metric"])
+    )
     watched = {f"validation_{i}": measures(each, loss) for i, each in enumerate(others)}
     done = earlier.rounds if earlier else 0
     monitor = Monitor(method.journal, watched, params["early_stopping_rounds"], done)

@@ -121,7 +121,7 @@ class Estimator(Explaining, Exporting):
         job = Job(backend, self._method, params, loss, data, [*map(encode, others)], earlier)
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
-            used = {name: outcome.params[name] for name in given}
+            used = {name: (given if name == "callbacks" else outcome.params)[name] for name in given}
             used |= deepcopy({name: used[name] for name in used.keys() - CODE})  # the caller may edit its own
             history = replace(outcome.history, sparse=dataset.sparse, had_events=dataset.event is not None)
             estimator._adopt(outcome.model, history, used, classes, backend.name)

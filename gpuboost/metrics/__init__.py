@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from gpuboost.losses.base import Loss
-from gpuboost.losses.custom import CustomRegression
+from gpuboost.losses.custom import Custom
 from gpuboost.losses.examples import Examples
 from gpuboost.losses.user_arrays import name_of
 from gpuboost.metrics.base import METRICS, Measurement, Subject, mean_of
@@ -28,14 +28,17 @@ def measurements(eval_metric: Any, examples: Examples, loss: Loss) -> dict[str, 
     return {name: build(subject) for name, build in _builders(eval_metric, loss).items()}
 
 
-def stopping_measurements(examples: Examples, loss: Loss) -> dict[str, Measurement]:
-    """Those of "auto" when it decides early stopping. The examples' scores are those before any tree."""
+def stopping_measurements(examples: Examples, loss: Loss, training: Examples) -> dict[str, Measurement]:
+    """Those of "auto" when it decides early stopping. All the scores are those before any tree."""
     usual = measurements("auto", examples, loss)
-    if isinstance(loss, CustomRegression) and (change := loss_change(examples, loss)):
+    is_own = isinstance(loss, Custom) and loss.task in ("regression", "classification", "multilabel")
+    if is_own and (change := loss_change(examples, loss)):
         return usual | {"loss_change": change}
     if loss.task == "regression" and loss.target_columns > 1:
-        (pooled,) = measurements("auto", examples, loss).values()
-        return usual | {"relative_loss": relative_loss(examples, pooled)}
+        relative = relative_loss(
+            examples, training, lambda rows: measurements("auto", rows, loss)[loss.metric]
+        )
+        return usual | {"relative_loss": relative}
     return usual
 
 

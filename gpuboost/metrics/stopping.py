@@ -5,6 +5,7 @@ Both measures compare with the scores that the examples have when they are built
 
 import copy
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -30,7 +31,7 @@ def loss_change(examples: Examples, loss: Loss) -> Measurement | None:
     slopes = loss.derivatives(probe)
     try:
         backend.run(slopes.before)
-    except (ValueError, IndexError):
+    except Exception:
         return None
     term = PerRow(_along_path(slopes.item), (first, probe.rows, slopes.args), slopes.before)
     mean = mean_of(examples, term, len(scores), lambda total: total / POINTS)
@@ -52,15 +53,21 @@ def _along_path(derivatives: Function) -> Function:
     return slope
 
 
-def relative_loss(examples: Examples, pooled: Measurement) -> Measurement:
-    """The mean over targets of the share of its first loss that each has left, so units do not matter."""
-    backend = examples.backend
+def relative_loss(
+    examples: Examples, training: Examples, pool: Callable[[Examples], Measurement]
+) -> Measurement:
+    """The mean over targets of the share of its first loss that each has left, so units do not matter.
 
-    def by_target(limbs: np.ndarray) -> np.ndarray:
-        return np.array([*map(exact_sum.total, limbs)])
+    A rare target's first loss may be near 0 on these rows, so the training rows' sets a floor.
+    """
 
-    backend.run(pooled.steps)
-    first = by_target(backend.to_host(pooled.totals))
-    pooled.totals.fill(0)
+    def by_target(limbs: np.ndarray, rows: Examples = examples) -> np.ndarray:
+        return np.array([*map(exact_sum.total, limbs)]) / rows.total_weight
+
+    def first_losses(rows: Examples) -> np.ndarray:
+        rows.backend.run((pooled := pool(rows)).steps)
+        return by_target(rows.backend.to_host(pooled.totals), rows)
+
+    first = np.maximum(first_losses(examples), first_losses(training))
     first[first <= 0] = np.inf  # a constant target has no say
-    return pooled._replace(finish=lambda limbs: math.fsum(by_target(limbs) / first) / len(first))
+    return pool(examples)._replace(finish=lambda limbs: math.fsum(by_target(limbs) / first) / len(first))

@@ -18,7 +18,8 @@ def learning_curves(estimator: Any, metric: str | None = None, *, ax: Axes | Non
         raise ValueError(f"metric must be one of the recorded {recorded}, not {metric!r}")
     ax = axes_or_new(ax)
     for name, metrics in results.items():
-        plot_by_round(ax, metrics[metric], name)
+        if metric in metrics:
+            plot_by_round(ax, metrics[metric], name)
     if estimator.best_iteration_ is not None:
         rounds = estimator.best_iteration_ + 1
         ax.axvline(rounds, color="grey", linestyle=":", label=f"best, after {rounds}")
