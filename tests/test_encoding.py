@@ -406,7 +406,8 @@ def test_the_same_cells_from_sorting_on_every_device(device, monkeypatch):
 
 
 @pytest.mark.parametrize("repeats", [1, 2, 10])
-def test_ids_with_random_labels_gain_nothing(repeats):
+def test_ids_with_random_labels_gain_nothing(repeats, monkeypatch):
+    monkeypatch.setattr("gpuboost.data.levels.IDENTIFIER_SHARE", 2)  # so that the ids are kept
     rng = np.random.default_rng(0)
     frame, y = pd.DataFrame({"id": (np.arange(20_000) // repeats).astype(str)}), rng.integers(2, size=20_000)
     train = rng.random(len(y)) < 0.5

@@ -491,3 +491,13 @@ def test_xgboost_keeps_small_leaves_beside_a_large_offset(tmp_path):
     x = x.astype(np.float32)
     model = GPUBoostRegressor(**SMALL | {"n_estimators": 100, "learning_rate": 0.02}).fit(x, 1e6 + signal)
     assert XGBoost(tmp_path).raw(model, x) == pytest.approx(model.predict(x), abs=2**-4)  # one float32 step
+
+
+def test_xgboost_takes_a_column_of_ids_as_missing_categories(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(300.0), "id": [f"user{number}" for number in range(300)]})
+    frame["kind"] = pd.Categorical(["a", "b"] * 150)
+    model = GPUBoostRegressor(n_estimators=3, device="cpu").fit(frame, frame["x"])
+    model.to_xgboost(tmp_path / "model.json")
+    blank = frame.assign(id=pd.Categorical([None] * 300, [""]))
+    found = xgboost.Booster(model_file=tmp_path / "model.json").inplace_predict(blank)
+    np.testing.assert_allclose(found, model.predict(frame), 1e-5)

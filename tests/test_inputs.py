@@ -182,7 +182,8 @@ def test_intervals_are_categories():
 
 
 @pytest.mark.parametrize("count", [31, 32, 33, 255, 256, 257, 50_000])
-def test_level_counts(backend, device, count):
+def test_level_counts(backend, device, count, monkeypatch):
+    monkeypatch.setattr("gpuboost.data.levels.IDENTIFIER_SHARE", 2)  # so that every level is kept
     numbers = np.concatenate([np.arange(count), [count - 1]])
     frame = pd.DataFrame({"x": 0.0, "word": [*(f"{number:05}" for number in numbers), None]})
     dataset, level_codes = Dataset(frame, device=device), np.append((numbers + 1) % count + 1, 0)

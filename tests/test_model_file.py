@@ -8,9 +8,10 @@ import stat
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from gpuboost import GPUBoostClassifier, ModelFileError, load
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, ModelFileError, load
 from gpuboost.model import file
 from support import PLAIN, assert_same_model, classes_of, mixed_table
 
@@ -130,3 +131,13 @@ def test_saving_again_keeps_permissions_and_links(model, path):
     (link := path.with_name("latest")).symlink_to(path)
     model.save(link)
     assert link.is_symlink() and stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_column_of_ids_stays_out_of_the_file(tmp_path, device):
+    emails = [f"user{number}@example.com" for number in range(400)]
+    frame = pd.DataFrame({"x": np.arange(404.0), "email": emails + ["shared"] * 4})
+    model = GPUBoostRegressor(n_estimators=3, device=device).fit(frame, frame["x"])
+    model.save(tmp_path / "model")
+    assert model.model_.schema.levels[1] == ["shared"]
+    assert b"example.com" not in (tmp_path / "model").read_bytes()
+    assert model.score(frame.assign(email="new"), frame["x"]) > 0.4

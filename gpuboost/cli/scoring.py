@@ -83,7 +83,7 @@ def model_parts(
     if blank_row is not None:
         say(f"{source.path}: {source.place(blank_row)} has no value for any feature")
     for feature, tally in unseen.items():
-        if tally.rows:
+        if tally.rows and schema.levels[feature]:
             say(
                 f"{tally.rows:,} of {first_row:,} rows have a value of {names[feature]!r} that "
                 f"training did not have, such as {tally.example!r}; such values count as missing"

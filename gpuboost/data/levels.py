@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from operator import countOf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from gpuboost.data.tables import Table, blaming
 from gpuboost.data.values import Level
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.peers import Peers
+from gpuboost_kernels.portable.layout import CODES
 from gpuboost_kernels.steps import Array
 
 PIECE_ROWS = 1 << 19
+IDENTIFIER_SHARE = 0.98  # if so many values occur once, they teach nothing and must stay out of the model
 
 Piece = tuple[slice, Array, list[Level | None]]  # rows, their places in a list of values, and that list
 
@@ -59,6 +62,8 @@ def _by_frequency(parts: list[dict[Any, int]]) -> list[Level]:
     for part in parts:
         counts.update(part)
     counts.pop(None, None)
+    if countOf(counts.values(), 1) >= max(CODES, IDENTIFIER_SHARE * counts.total()):
+        counts = Counter({value: count for value, count in counts.items() if count > 1})
     levels = sorted([value for value in counts if not isinstance(value, str)])
     levels += sorted([value for value in counts if isinstance(value, str)])
     return sorted(levels, key=counts.__getitem__, reverse=True)

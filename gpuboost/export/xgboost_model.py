@@ -38,13 +38,14 @@ def xgboost_json(model: Model, store_levels: bool, sparse: bool) -> bytes:
     level_codes = {column: np.array([*own.values()], int) for column, own in levels.items()}
     shapes = Shapes(model.encoding, trees.forest, level_codes, sparse)
     entries = [*_tree_entries(model, trees, shapes, objective.stretch)]
-    by_column = [[*levels.get(column, ())] for column in range(schema.n_features)]
+    # XGBoost would take a column with no level for numbers.
+    by_column = [[*levels[column]] or [""] if column in levels else [] for column in range(schema.n_features)]
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(entries))},
         "iteration_indptr": [*range(0, len(entries) + 1, outputs)],
         "tree_info": [number % outputs for number in range(len(entries))],
         "trees": [entry | {"id": number} for number, entry in enumerate(entries)],
-        "cats": _stored_levels(by_column if levels and store_levels else []),
+        "cats": _stored_levels(by_column if any(levels.values()) and store_levels else []),
     }
     learner = {
         "attributes": {},
