@@ -19,7 +19,7 @@ from gpuboost_kernels.portable.layout import CODES
 from gpuboost_kernels.steps import Array
 
 PIECE_ROWS = 1 << 19
-IDENTIFIER_SHARE = 0.98  # if so many values occur once, they teach nothing and must stay out of the model
+IDENTIFIER_SHARE = 0.98  # values that occur once and fill so much of a column teach nothing: they are dropped
 
 Piece = tuple[slice, Array, list[Level | None]]  # rows, their places in a list of values, and that list
 

@@ -58,7 +58,7 @@ def relative_loss(
 ) -> Measurement:
     """The mean over targets of the share of its first loss that each has left, so units do not matter.
 
-    A rare target's first loss may be near 0 on these rows, so the training rows' sets a floor.
+    A rare target's first loss may be near 0 on these rows, so its loss in training is a floor.
     """
 
     def by_target(limbs: np.ndarray, rows: Examples = examples) -> np.ndarray:
