@@ -1,6 +1,5 @@
 """Turns a CPU kernel into machine code. All knowledge of Numba's compiler is here."""
 
-import gc
 import re
 from collections.abc import Hashable
 from functools import cache
@@ -18,6 +17,7 @@ from numba.extending import intrinsic
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cpu.compiler import Task
 from gpuboost_kernels.cpu.intrinsics import I64, YIELD
+from gpuboost_kernels.garbage import collection_paused
 from gpuboost_kernels.sources import PRIVATE, Translator, renamed
 from gpuboost_kernels.steps import Function
 
@@ -57,14 +57,9 @@ class Lowered(NamedTuple):
 @global_compiler_lock
 @cache  # for threads that waited for the same kernel
 def lowered(kernel: Function, signature: Hashable, name: str) -> Lowered:
-    was_collecting = gc.isenabled()
-    gc.disable()  # Numba makes so many objects that looking for garbage would take a tenth of the time
-    try:
+    with collection_paused():
         entry = renamed(_entry, name, {"CALL": _caller(TRANSLATOR.translate(kernel), numba_type(signature))})
         compiled = numba.cfunc(types.int64(*[types.int64] * 4), **OPTIONS)(entry)
-    finally:
-        if was_collecting:
-            gc.enable()
     library = compiled._library
     needed = (each.name for each in library._final_module.functions if each.is_declaration)
     stands_alone = not library.has_dynamic_globals and all(

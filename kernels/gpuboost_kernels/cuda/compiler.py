@@ -1,6 +1,5 @@
 """Compiles kernels to cubins, with no GPU needed. All knowledge of numba-cuda's insides is here."""
 
-import gc
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import numpy as np
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, fetch, store
+from gpuboost_kernels.garbage import collection_paused
 from gpuboost_kernels.sources import Translator, digest
 from gpuboost_kernels.steps import Function
 
@@ -47,6 +47,7 @@ def _compiling() -> Iterator[None]:
     target = SimpleNamespace(compute_capability=OLDEST_ARCHITECTURE)
     with (
         global_compiler_lock,
+        collection_paused(),
         # NumPy 2.5 removed a name that numba-cuda 0.30 still refers to.
         patch.object(np, "row_stack", np.vstack, create=True),
         # Device functions ask the driver which GPU to compile for; there may be none.
@@ -83,9 +84,7 @@ class Compilation:
 
     @cached_property
     def _library(self) -> Any:
-        library = _lower(*self._source)
-        gc.collect()  # Numba leaves cycles that hold the callers' frames, and so their device arrays
-        return library
+        return _lower(*self._source)
 
     def key(self) -> str:
         """Covers the source, this module and the compilers, but not the architecture."""
