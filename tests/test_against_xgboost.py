@@ -34,12 +34,3 @@ def test_first_trees(classes, params):
     theirs = kind(n_estimators=3, learning_rate=0.3, n_jobs=1, **translated).fit(x, y, sample_weight=weights)
     predict = "predict_proba" if classes else "predict"
     np.testing.assert_allclose(getattr(ours, predict)(x), getattr(theirs, predict)(x), atol=1e-4)
-
-
-def test_one_huge_label_does_not_stop_the_rest_from_being_learned():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(20_000, 3))
-    y = 1 + 0.3 * np.sin(2 * x[:, 0]) + 0.1 * x[:, 1]
-    x[:, 2], y[0] = np.arange(len(x)) == 0, 1e9
-    model = GPUBoostRegressor(n_estimators=150, max_depth=5, **PLAIN).fit(x, y)
-    assert np.sqrt(np.mean((model.predict(x)[1:] - y[1:]) ** 2)) < 0.1 * y[1:].std()

@@ -227,3 +227,12 @@ def test_ctrl_c_stops_a_round_that_would_never_end():
     with stopped_by_ctrl_c():
         program(1)
     assert not cells.any()
+
+
+def test_one_huge_label_does_not_stop_the_rest_from_being_learned():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 3))
+    y = 1 + 0.3 * np.sin(2 * x[:, 0]) + 0.1 * x[:, 1]
+    x[:, 2], y[0] = np.arange(len(x)) == 0, 1e9
+    model = GPUBoostRegressor(n_estimators=150, max_depth=5, **PLAIN).fit(x, y)
+    assert np.sqrt(np.mean((model.predict(x)[1:] - y[1:]) ** 2)) < 0.1 * y[1:].std()

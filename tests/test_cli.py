@@ -290,9 +290,7 @@ def test_info_lists_the_gpus_or_says_why_there_are_none(run, monkeypatch):
     def open_gpu(number):
         if number >= count:
             raise RuntimeError("the driver is too old")
-        gpu = Emulator()
-        gpu.architecture = 9, 0
-        return gpu
+        return Emulator()
 
     monkeypatch.setattr(devices, "open_gpu", open_gpu)
     count = 0

@@ -19,7 +19,7 @@ from sklearn.base import clone
 
 import gpuboost
 from emulator import Emulator
-from gpuboost import AdaBoostRegressor, GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor, devices
+from gpuboost import AdaBoostRegressor, GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
 from gpuboost.callbacks import Checkpoint, LearningRateSchedule
 from gpuboost.dask import WorkerLostError, fit, packing, predict
 from peers import Nccl, fit_on_threads
@@ -301,13 +301,13 @@ def test_without_a_client_a_cluster_starts_that_only_this_machine_can_reach():
     model = GPUBoostRegressor(**FEW, callbacks=lambda number, metrics: during.update(listening()))
     fit(model, dd.from_pandas(FRAME, npartitions=3), SIGNAL)
     assert_same_model(GPUBoostRegressor(**FEW).fit(FRAME, SIGNAL), model)
-    assert {address.ip for address in during - before} <= {"127.0.0.1"} and listening() == before
+    assert {address.ip for address in during - before} == {"127.0.0.1"} and listening() == before
 
 
+@pytest.mark.parametrize("cuda", ["emulator"], indirect=True)
 @pytest.mark.parametrize(("gpus", "through_nccl"), [(2, True), (1, False)])
-def test_gpus_sum_through_nccl_unless_workers_share_one(monkeypatch, gpus, through_nccl):
+def test_gpus_sum_through_nccl_unless_workers_share_one(cuda, monkeypatch, gpus, through_nccl):
     nccl = Nccl()
-    monkeypatch.setattr(devices, "open_gpu", Emulator)
     monkeypatch.setattr(Emulator, "count", gpus)
     monkeypatch.setattr(Emulator, "nccl", lambda self: nccl)
     model = GPUBoostRegressor(**FEW)

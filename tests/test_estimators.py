@@ -1,8 +1,6 @@
 """Errors that name their cause, devices, and scikit-learn's conventions."""
 
 import gc
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -18,7 +16,6 @@ import gpuboost
 from conftest import HAS_GPU
 from emulator.arrays import LIVE
 from gpuboost import (
-    AdaBoostClassifier,
     Dataset,
     GPUBoostClassifier,
     GPUBoostRegressor,
@@ -148,10 +145,15 @@ def test_device_arrays_give_the_same_model_and_stay_on_the_device(cuda):
 def in_use(cuda, request):
     """Other processes may share the GPU, so its free memory says nothing."""
     if "emulator" in request.node.name:
-        return lambda: len(LIVE)
+        return lambda bare=False: len(LIVE)
     from gpuboost_kernels.cuda.memory import POOL
 
-    return POOL.total_bytes
+    def pooled(bare=False):
+        if bare:
+            POOL.free_all_blocks()
+        return POOL.total_bytes()
+
+    return pooled
 
 
 def test_device_memory_is_released_with_a_dataset_or_a_prediction(cuda, in_use):
@@ -162,7 +164,7 @@ def test_device_memory_is_released_with_a_dataset_or_a_prediction(cuda, in_use):
 
     use_and_drop()
     gc.collect()
-    before = in_use()
+    before = in_use(bare=True)
     use_and_drop()
     assert in_use() <= before
 
@@ -179,7 +181,7 @@ def test_device_memory_is_released_when_fit_returns_or_raises(cuda, in_use):
     gc.collect()
     gc.disable()  # memory must not wait for a collection
     try:
-        before = in_use()
+        before = in_use(bare=True)
         kept += [fit(), fit(dropout_rate=0.5)]
         with pytest.raises(ZeroDivisionError) as raised:
             fit(callbacks=[lambda round_, metrics: 1 / 0])
@@ -204,19 +206,6 @@ def test_running_out_of_device_memory_is_a_clear_error_and_the_next_fit_works(cu
         with pytest.raises(MemoryError, match=r"too little memory.*4,096 bytes.*more bytes were free"):
             model.fit(X, Y)
     assert model.fit(X, Y).n_estimators_ == 1
-
-
-def test_importing_needs_no_gpu_libraries_and_a_model_predicts_without_them(tmp_path):
-    model = AdaBoostClassifier(n_estimators=3, device="cpu").fit(X, Y > 0)
-    model.save(tmp_path / "model")
-    code = f"""
-import sys, gpuboost
-assert not {{"cupy", "numba", "matplotlib", "onnx"}} & set(sys.modules)
-sys.modules["cupy"] = None
-print(gpuboost.load({str(tmp_path / "model")!r}).predict_raw([[0.5] * 6])[0])
-"""
-    printed = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE).stdout
-    assert float(printed) == model.predict_raw([[0.5] * 6])[0]
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")

@@ -1,6 +1,5 @@
 """Importances, the table of nodes, and working with scikit-learn's and shap's tools."""
 
-import subprocess
 import sys
 
 import numpy as np
@@ -145,9 +144,3 @@ def test_explain_says_what_to_install(monkeypatch):
     x, signal = numeric_table(100)
     with pytest.raises(ImportError, match="shap extra"):
         GPUBoostRegressor(**SMALL).fit(x, signal).explain(x)
-
-
-def test_importing_loads_no_optional_package():
-    script = "import sys, gpuboost; gpuboost.plot.tree; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {"matplotlib", "shap", "gpuboost.plot"}.intersection(loaded) == {"gpuboost.plot"}

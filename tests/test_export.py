@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -459,11 +457,6 @@ def test_what_onnx_cannot_express(onnx):
         onnx.load(GPUBoostRegressor(**SMALL).fit(pd.DataFrame(x[:, :2], columns=["a", ""]), y))
     with pytest.raises(ValueError, match="precision must be"):
         onnx.load(GPUBoostRegressor(**SMALL).fit(x, y), precision="float16")
-
-
-def test_importing_gpuboost_imports_neither_runtime():
-    code = "import sys, gpuboost; print({'onnx', 'xgboost'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_xgboost_reads_a_sparse_matrix_as_gpuboost_does(tmp_path):

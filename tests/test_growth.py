@@ -135,17 +135,26 @@ def test_the_host_never_waits_inside_a_depthwise_tree(cuda, monkeypatch):
             *numeric_table(500)
         )
         counts.append(len(waits) - sum(counts))
-    assert counts[0] == counts[1]
+    assert counts[0] == counts[1] > 0
 
 
-@pytest.mark.parametrize(("stage", "most"), [("tree", 3), ("level", 3 * 4), ("node", 12)])
-def test_column_sampling_draws_the_exact_share(stage, most):
+@pytest.mark.parametrize(("stage", "tree", "level"), [("tree", 3, 3), ("level", 12, 3), ("node", 12, 12)])
+def test_column_sampling_draws_the_exact_share_at_its_stage(stage, tree, level):
+    """`tree` and `level` are the most columns that one may use. Given the choice, a root takes column 0."""
     x = np.random.default_rng(0).normal(size=(3000, 12))
-    params = PLAIN | {f"colsample_by{stage}": 0.25}
-    trees = GPUBoostRegressor(n_estimators=20, max_depth=4, **params).fit(x, x.sum(1)).model_.trees
-    features = np.where(trees.is_leaf, -1, feature_of(trees.forest.links[:, 0]))
-    used = [set(tree) - {-1} for tree in np.split(features, trees.starts[1:])]
-    assert 3 <= max(map(len, used)) <= most and set.union(*used) == set(range(12))
+    params = PLAIN | {f"colsample_by{stage}": 0.25, "learning_rate": 1e-3}
+    trees = GPUBoostRegressor(n_estimators=80, max_depth=7, **params).fit(x, x.sum(1) + x[:, 0]).model_.trees
+    links, by_tree, by_level = trees.forest.links, [], []
+    for start in trees.starts:
+        nodes, levels = np.array([start]), []
+        while len(nodes := nodes[~trees.is_leaf[nodes]]):
+            levels.append(set(feature_of(links[nodes, 0])))
+            nodes = (start + links[nodes, 1:] + [0, 1]).ravel()
+        by_tree.append(set.union(*levels))
+        by_level += levels
+    assert (max(map(len, by_tree)), max(map(len, by_level))) == (tree, level)
+    assert set.union(*by_tree) == set(range(12))
+    assert 0.12 < np.mean(feature_of(links[trees.starts, 0]) == 0) < 0.4
 
 
 @pytest.mark.parametrize(("share", "count"), [(0.01, 1), (0.3, 2), (0.4, 3), (0.5, 3)])

@@ -62,3 +62,19 @@ def test_a_model_opens_when_nothing_was_imported(tmp_path, opening):
     script = "import pickle; unpickled = lambda name: pickle.load(open(name, 'rb'))"
     result = in_new_process(f"{script}; print({opening}.predict([[7.0]]))", tmp_path)
     assert result.stdout == f"{model.predict([[7.0]])}\n", result.stderr
+
+
+def test_the_estimators_load_no_optional_package():
+    used = "gpuboost.GPUBoostRegressor, gpuboost.AdaBoostClassifier, gpuboost.plot.tree"
+    loaded = set(in_new_process(f"import sys, gpuboost; {used}; print(*sys.modules)").stdout.split())
+    assert {"gpuboost.estimators.base", "gpuboost.plot"} <= loaded
+    assert not loaded & {"cupy", "numba", "matplotlib", "onnx", "shap", "xgboost", "dask"}
+
+
+def test_a_model_predicts_without_the_gpu_libraries(tmp_path):
+    x = np.arange(8.0)[:, None]
+    model = gpuboost.AdaBoostClassifier(n_estimators=3, device="cpu").fit(x, x[:, 0] % 3 > 0)
+    model.save(tmp_path / "m.gpb")
+    script = "import sys, gpuboost; sys.modules['cupy'] = None"
+    result = in_new_process(f"{script}; print(gpuboost.load('m.gpb').predict_raw([[7.0]]))", tmp_path)
+    assert result.stdout == f"{model.predict_raw([[7.0]])}\n", result.stderr

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from emulator import Emulator, arrays
+from emulator import arrays
 from gpuboost import AdaBoostClassifier, Dataset, GPUBoostClassifier, GPUBoostRegressor, devices
 from gpuboost.data import reader, room
 from support import assert_same_model, classes_of, mixed_table, numeric_table
@@ -62,13 +62,13 @@ def test_streamed_and_paged_defaults_are_those_in_memory(tmp_path):
     )
 
 
+@pytest.mark.parametrize("cuda", ["emulator"], indirect=True)
 @pytest.mark.parametrize(("capacity", "step"), [(9.0, "both copies"), (6.0, "rows only"), (3.0, "paged")])
-def test_a_small_gpu_needs_no_setting(monkeypatch, capacity, step):
+def test_a_small_gpu_needs_no_setting(cuda, monkeypatch, capacity, step):
     """The emulator refuses to allocate past its capacity, in MB. Each copy of the codes takes 3.07."""
     x, signal = numeric_table(12_000, 256)
     x, model = np.sign(x).astype(np.float32), GPUBoostRegressor(n_estimators=1, max_depth=3, device="cpu")
     expected = clone(model).fit(x, signal)
-    monkeypatch.setattr(devices, "open_gpu", Emulator)
     monkeypatch.setattr(room, "WORKSPACE_BYTES", 1_500_000)
     monkeypatch.setattr(room, "NEGLIGIBLE_BYTES", 0)
     monkeypatch.setattr(reader, "TILE_BYTES", 200_000)

@@ -26,7 +26,6 @@ class Emulator:
 
     def __init__(self, number=0):
         self.number = self.bus_id = number
-        self.waits = 0  # how often the host has waited for the device
 
     def active(self):
         return explaining_faults(self)
@@ -46,7 +45,6 @@ class Emulator:
         return id(pages_of(array.host)) in PAGED
 
     def to_host(self, array):
-        self.waits += 1
         return self.xp.asnumpy(array)
 
     def bind(self, launch):
