@@ -133,6 +133,7 @@ def load_gpuboost(path: Path, threads: int, device: str = "cpu") -> Any:
 
 
 def load_xgboost(path: Path, threads: int, device: str = "cpu") -> Any:
+    LIBRARIES["xgboost"].require(device)
     booster = LIBRARIES["xgboost"].module.Booster(model_file=path.with_suffix(".json"))
     booster.set_param({"device": device, "nthread": threads})
     return booster

@@ -3,6 +3,10 @@
 import functools
 from types import ModuleType
 
+import numpy as np
+
+from gpuboost_kernels.cuda.upload import uploaded
+
 
 @functools.cache
 def usable_cupy() -> ModuleType | None:
@@ -16,7 +20,8 @@ def usable_cupy() -> ModuleType | None:
 
 
 def upload(array):
-    return _cupy().asarray(array)
+    """Peers get gpuboost's own way to upload, since `cupy.asarray` pins a copy of a large array first."""
+    return uploaded(_cupy(), array) if isinstance(array, np.ndarray) else _cupy().asarray(array)
 
 
 def synchronize() -> None:

@@ -53,6 +53,8 @@ def attempt[Result](function: Callable[..., Result], *arguments: object) -> Resu
     except UnsupportedError as error:
         return Failure(str(error), verdict="unsupported")
     except Exception as error:
+        if "not enabled in this build" in str(error):  # LightGBM's wheel
+            return Failure("this build has no CUDA", verdict="unsupported")
         traceback.print_exc()
         first_line = str(error).strip().partition("\n")[0]
         return Failure(f"{type(error).__name__}: {first_line}")

@@ -3,9 +3,11 @@
 import ctypes
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -50,14 +52,18 @@ def peak_memory(job: Callable[[], object], on_gpu: bool, interval: float = SAMPL
 
 
 def _watch(connection: Connection, process_id: int, on_gpu: bool, interval: float) -> None:
-    process = psutil.Process(process_id)
-
     def sample() -> Memory:
-        host = process.memory_info()  # pages of mapped files can be dropped at any time
-        return Memory(host.rss - getattr(host, "shared", 0), gpu.used_bytes() if on_gpu else 0)
+        return Memory(_host_bytes(process_id), gpu.used_bytes() if on_gpu else 0)
 
     peak = sample()
     connection.send(peak)
     while not connection.poll(interval):
         peak = Memory(*map(max, peak, sample()))
     connection.send(peak)
+
+
+def _host_bytes(process_id: int) -> int:
+    """Pinned memory counts as shared. The pages of mapped files, which can be dropped, are left out."""
+    status = Path(f"/proc/{process_id}/status").read_text() if sys.platform == "linux" else ""
+    kibibytes = re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status)
+    return 1024 * sum(map(int, kibibytes)) if kibibytes else psutil.Process(process_id).memory_info().rss

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import options, report
-from benchmarks.isolation import Failure, run_isolated
+from benchmarks import gpu, options, report
+from benchmarks.isolation import Failure, UnsupportedError, attempt, run_isolated
 from benchmarks.libraries import GPUBOOST, LIBRARIES
 from benchmarks.report import figure
 from benchmarks.settings import Settings
@@ -92,13 +92,12 @@ def measure(path: Path, settings: Settings, workers: int, repeats: int) -> list[
             )
 
         features, labels = client.persist([dealt(table.features), dealt(table.labels)])
-        return [
-            [
-                library.name,
-                *_figures(partial(fit, client, features, labels, table), library, table, settings, repeats),
-            ]
-            for library, fit in [(GPUBOOST, _fit_gpuboost), (XGBOOST, _fit_xgboost)]
-        ]
+        rows = []
+        for library, fit in [(GPUBOOST, _fit_gpuboost), (XGBOOST, _fit_xgboost)]:
+            fitting = partial(fit, client, features, labels, table)
+            cells = attempt(_figures, fitting, library, table, settings, repeats)
+            rows.append([library.name, *([str(cells)] if isinstance(cells, Failure) else cells)])
+        return rows
 
 
 def _figures(fit, library, table: Table, settings: Settings, repeats: int) -> list[str]:
@@ -129,6 +128,10 @@ def _fit_gpuboost(client, features, labels, table: Table, settings: Settings):
 def _fit_xgboost(client, features, labels, table: Table, settings: Settings):
     from xgboost import collective, dask
 
+    if settings.on_gpu:
+        if len(client.nthreads()) > 1:
+            raise UnsupportedError("these workers share a GPU")
+        features = features.map_blocks(gpu.upload, meta=np.empty((0, 0), features.dtype))
     matrix = dask.DaskQuantileDMatrix(client, features, labels, max_bin=settings.bins)
     parameters, tracker = XGBOOST.parameters(table, settings), collective.Config(tracker_host_ip="127.0.0.1")
     return dask.train(client, parameters, matrix, settings.rounds, coll_cfg=tracker)["booster"]

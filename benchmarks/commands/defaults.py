@@ -72,7 +72,7 @@ def mean_result(name: str, table: str, arguments: argparse.Namespace) -> tuple[f
         model = estimator(name, source.is_regression, source.categorical, arguments)
         fit = partial(model.fit, x.iloc[training], source.labels[training])
         if name == "gpuboost" and not results:
-            fit()  # compiles
+            fit()  # compiles; the peers have nothing to compile
         with threadpool_limits(arguments.threads):
             _, seconds = timed(fit, on_gpu=False)
         results.append((source.loss(model, x, test), seconds))

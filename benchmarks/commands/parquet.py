@@ -102,11 +102,14 @@ def _read_xgboost(files: list[Path], settings: Settings, external: bool = False)
         def next(self, input_data):
             if not self.left:
                 return False
-            *columns, labels = pyarrow.parquet.read_table(self.left.pop(0)).columns
-            features = np.column_stack(columns)
-            input_data(data=gpu.upload(features) if settings.on_gpu else features, label=np.asarray(labels))
+            table = pyarrow.parquet.read_table(self.left.pop(0))
+            features = table.drop_columns("y")
+            if settings.on_gpu:
+                features = gpu.upload(np.stack(features.columns)).T
+            input_data(data=features, label=np.asarray(table["y"]))
             return True
 
+    xgboost.set_config(use_cuda_async_pool=settings.on_gpu and external)
     source = Files(cache_prefix=str(files[0].with_name("cache")) if external else None)
     source.reset()
     matrix = xgboost.ExtMemQuantileDMatrix if external else xgboost.QuantileDMatrix

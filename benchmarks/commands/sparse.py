@@ -31,7 +31,7 @@ MEMORY_ROUNDS = 2
 METHOD = f"""\
 Each library runs in its own process on a CSR matrix of float32, with two classes. A fit on {WARM_UP_ROWS:,}
 rows warms it up. Peak memory, beyond the caller's matrix, is sampled during an untimed fit of
-{MEMORY_ROUNDS} rounds. Prediction is of all the training rows.
+{MEMORY_ROUNDS} rounds. Prediction is of all the training rows. XGBoost bins a host matrix on the CPU.
 """
 
 

@@ -14,7 +14,8 @@ from benchmarks.workflows import JOBS, WORKFLOWS, Workflows
 
 METHOD = """\
 Milliseconds for each job: the least of the repeats, after a warm-up, with each library in its own process.
-A fit includes binning. The speed is the faster peer's time over gpuboost's.
+A fit includes binning. The speed is the faster peer's time over gpuboost's. On a GPU, XGBoost's estimator
+bins a host table on the CPU.
 """
 
 

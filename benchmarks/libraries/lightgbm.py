@@ -1,6 +1,5 @@
 """LightGBM. It grows only leaf-wise, but with room for every leaf it grows the depth-wise tree."""
 
-from benchmarks.isolation import UnsupportedError
 from benchmarks.libraries.base import Library
 
 OBJECTIVES = {"binary": "binary", "regression": "regression", "multiclass": "multiclass"}
@@ -21,15 +20,8 @@ class LightGBM(Library):
         watched = [
             dataset.create_valid(table.held_out_features, table.held_out_labels)
         ] * settings.watches_auc
-        try:
-            # Unless it keeps the booster, `train` ends by printing the model and parsing it again.
-            return self.module.train(
-                parameters, dataset, settings.rounds, watched, keep_training_booster=True
-            )
-        except Exception as error:
-            if "not enabled in this build" in str(error):
-                raise UnsupportedError("this build has no CUDA") from error
-            raise
+        # Unless it keeps the booster, `train` ends by printing the model and parsing it again.
+        return self.module.train(parameters, dataset, settings.rounds, watched, keep_training_booster=True)
 
     def parameters(self, table, settings):
         return {

@@ -2,6 +2,9 @@
 
 import json
 from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from benchmarks.isolation import UnsupportedError
 from benchmarks.libraries.base import Library
@@ -15,9 +18,12 @@ class XGBoost(Library):
     policies = tuple(GROW_POLICIES)
     takes_cupy = has_vector_leaves = True
 
+    def require(self, device):
+        """XGBoost only warns when it falls back to the CPU."""
+        if device != "cpu" and not _has_gpu(self.module):
+            raise UnsupportedError("it finds no GPU")
+
     def bin(self, table, settings):
-        if settings.on_gpu and not self.module.build_info()["USE_CUDA"]:
-            raise UnsupportedError("this build has no CUDA")
         return self._matrix(table, settings)
 
     def _matrix(self, table, settings, reference=None):
@@ -37,13 +43,10 @@ class XGBoost(Library):
             parameters["eval_metric"] = "auc"
             watched = [(self._matrix(held_out, settings, dataset), "held_out")]
         model = self.module.train(parameters, dataset, settings.rounds, evals=watched, verbose_eval=False)
-        # XGBoost only warns when it falls back to the CPU.
-        device = json.loads(model.save_config())["learner"]["generic_param"]["device"]
-        if not device.startswith(settings.device):
-            raise RuntimeError(f"asked for {settings.device}, but trained on {device}")
         return model
 
     def parameters(self, table, settings):
+        self.require(settings.device)
         return {
             "objective": OBJECTIVES[table.task],
             "num_class": table.outputs if table.task == "multiclass" else 0,
@@ -63,4 +66,10 @@ class XGBoost(Library):
         }
 
     def predict(self, model, features, task):
-        return model.predict(self.module.DMatrix(features, enable_categorical=True))
+        return model.predict(self.module.DMatrix(features, enable_categorical=True), validate_features=False)
+
+
+@cache
+def _has_gpu(xgboost) -> bool:
+    model = xgboost.train({"device": "cuda"}, xgboost.DMatrix(np.eye(2), [0, 1]), 1)
+    return json.loads(model.save_config())["learner"]["generic_param"]["device"] != "cpu"
