@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -27,6 +29,10 @@ class Callback:
         """Returns true to stop."""
         return False
 
+    def _in_trials(self) -> list["Callback"]:
+        """What stands in for it in the fits that choose the number of rounds."""
+        return []
+
 
 @dataclass
 class LearningRateSchedule(Callback):
@@ -38,9 +44,13 @@ class LearningRateSchedule(Callback):
         rate = self.rate_of(state.number)
         if not (isinstance(rate, Real) and 0 < float(rate) < math.inf):
             raise ValueError(
-                f"a learning rate must be a positive number, but round {state.number} got {rate!r}"
+                f"a learning rate must be a positive number, but round {state.number} got {rate!r}. "
+                "If the schedule ends there, set n_estimators"
             )
         state.learning_rate = float(rate)
+
+    def _in_trials(self) -> list[Callback]:
+        return [self]
 
 
 @dataclass
@@ -73,3 +83,15 @@ def as_callbacks(given: Any) -> list[Callback]:
         if not (isinstance(item, Callback) or callable(item)):
             raise ValueError(f"callbacks must be functions or Callback objects, not {item!r}")
     return [item if isinstance(item, Callback) else _Function(item) for item in listed]
+
+
+def repeatable(callback: Callback) -> Callback:
+    """Each trial, and the refit, gets the same rates, even from a schedule that has a state."""
+    if isinstance(callback, LearningRateSchedule):
+        callback = copy(callback)
+        callback.rate_of = cache(callback.rate_of)
+    return callback
+
+
+def for_trials(callbacks: list[Callback]) -> list[Callback]:
+    return [own for each in callbacks for own in each._in_trials()]

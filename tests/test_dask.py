@@ -174,6 +174,17 @@ def test_callbacks_and_progress_are_on_the_client(client, capsys):
     assert "Boosting" in capsys.readouterr().err
 
 
+def test_a_schedule_has_its_say_in_the_number_of_rounds(client):
+    seen = []
+    schedule = LearningRateSchedule(lambda number: 0.9 / (number + 1))
+    callbacks = [schedule, lambda number, metrics: seen.append(number)]
+    model = GPUBoostRegressor(**FEW | {"n_estimators": 40, "learning_rate": 0.01}, callbacks=callbacks)
+    model.set_params(early_stopping_rounds=1, refit=True)
+    expected = clone(model).fit(FRAME, SIGNAL)
+    assert_same_model(expected, fit(model, placed(client, FRAME), SIGNAL, client))
+    assert seen == 2 * [*range(model.n_estimators_)] and model.n_estimators_ < 40
+
+
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
 def test_workers_stop_when_the_client_does(client, error):
     def interrupt(number, metrics):

@@ -3,16 +3,14 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
-from gpuboost.callbacks import Callback, LearningRateSchedule, as_callbacks
+from gpuboost.callbacks import as_callbacks, for_trials, repeatable
 from gpuboost.data.arrays import on_host, rows_of
 from gpuboost.data.copies import keys_of_copies
 from gpuboost.paths import FilePath
@@ -60,8 +58,8 @@ def train_with_holdout(
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
-    callbacks = [*map(_repeatable, as_callbacks(params["callbacks"]))]
-    schedules = [each for each in callbacks if isinstance(each, LearningRateSchedule)]
+    callbacks = [*map(repeatable, as_callbacks(params["callbacks"]))]
+    schedules = for_trials(callbacks)
     first, *others = (
         train(replace(trial, params={**params, **each, "callbacks": schedules}), save)
         for each in ({}, *choices.others)
@@ -79,14 +77,6 @@ def train_with_holdout(
     refit = _for_rounds(job, {**best, "callbacks": callbacks}, rounds)
     final = train(replace(refit, stage=REFITTING), save)
     return final._replace(history=replace(history, records=final.history.records, stage=None))
-
-
-def _repeatable(callback: Callback) -> Callback:
-    """Each trial, and the refit, gets the same rates, even from a schedule that has a state."""
-    if isinstance(callback, LearningRateSchedule):
-        callback = copy(callback)
-        callback.rate_of = cache(callback.rate_of)
-    return callback
 
 
 def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Client, Future, LocalCluster, Lock, default_client
 
-from gpuboost.callbacks import as_callbacks
+from gpuboost.callbacks import as_callbacks, for_trials
 from gpuboost.dask.links import POLL_SECONDS, WorkerLostError, accept_links
 from gpuboost.dask.member import Order, take_part
 from gpuboost.dask.relay import Line, attend
@@ -97,7 +97,14 @@ def _run(client: Client, estimator: Any, tables: list[Arguments]) -> tuple[Any, 
     callbacks, bare = as_callbacks(getattr(estimator, "callbacks", None)), estimator._without_callbacks()
     spreads, workers = spread(client, tables)
     is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    order = Order(f"gpuboost-{uuid.uuid4().hex}", workers, bare, bool(callbacks), is_watched)
+    order = Order(
+        f"gpuboost-{uuid.uuid4().hex}",
+        workers,
+        bare,
+        bool(callbacks),
+        bool(for_trials(callbacks)),
+        is_watched,
+    )
     try:
         client.run(accept_links, workers=workers)
     except OSError as error:

@@ -29,6 +29,7 @@ class Order:
     workers: list[str]  # addresses, by rank
     estimator: Any  # without its callbacks
     has_callbacks: bool
+    has_schedule: bool  # which the trials follow too
     is_watched: bool  # someone would see a progress bar
 
 
@@ -51,7 +52,7 @@ def take_part(order: Order, shares: list[dict[str, Any]]) -> tuple[Any, list[War
         else:
             estimator.verbose = False
         if order.has_callbacks:
-            estimator.callbacks = ClientCallbacks(line, links)
+            estimator.callbacks = ClientCallbacks(line, links, order.has_schedule)
         backend = stack.enter_context(_own_backend(estimator.device, links))
         estimator.device, estimator.n_jobs = backend.name, estimator.n_jobs or worker.state.nthreads
         _fit(estimator, shares, backend)

@@ -13,7 +13,7 @@ from typing import Any
 
 from distributed import Client, Queue
 
-from gpuboost.callbacks import Callback, Round
+from gpuboost.callbacks import Callback, Round, for_trials, repeatable
 from gpuboost.dask.links import awaited
 from gpuboost.paths import FilePath, replacing
 from gpuboost_kernels.peers import Peers
@@ -60,8 +60,8 @@ class ClientScreen(io.TextIOBase):
 class ClientCallbacks(Callback):
     """Stands in for them on each worker. Only the first has a `line`."""
 
-    def __init__(self, line: Line | None, peers: Peers) -> None:
-        self._line, self._peers = line, peers
+    def __init__(self, line: Line | None, peers: Peers, has_schedule: bool, in_trial: bool = False) -> None:
+        self._line, self._peers, self._has_schedule, self._in_trial = line, peers, has_schedule, in_trial
 
     def before_round(self, state: Round) -> None:
         state.learning_rate, _ = self._ask(BEFORE, state)
@@ -69,10 +69,13 @@ class ClientCallbacks(Callback):
     def after_round(self, state: Round) -> bool:
         return self._ask(AFTER, state)[1]
 
+    def _in_trials(self) -> list[Callback]:
+        return [ClientCallbacks(self._line, self._peers, True, in_trial=True)] * self._has_schedule
+
     def _ask(self, moment: str, state: Round) -> tuple[float, bool]:
         answer: Any = None
         if self._line is not None:
-            self._line.send(moment, (state.number, state.learning_rate, state.metrics))
+            self._line.send(moment, (self._in_trial, state.number, state.learning_rate, state.metrics))
             while (message := self._line.receive())[0] == SAVE:
                 with tempfile.TemporaryDirectory() as folder:
                     state.save(path := Path(folder, "checkpoint"))
@@ -83,6 +86,7 @@ class ClientCallbacks(Callback):
 
 def attend(line: Line, callbacks: list[Callback]) -> None:
     """On the client: serves the first worker until its fit is done."""
+    callbacks = [*map(repeatable, callbacks)]
 
     def save(path: FilePath) -> None:
         line.send(SAVE)
@@ -94,6 +98,7 @@ def attend(line: Line, callbacks: list[Callback]) -> None:
         if kind == TEXT:
             print(content, end="", file=sys.stderr, flush=True)
             continue
-        state = Round(*content, save=save)  # type: ignore[misc]
-        stops = [getattr(each, kind)(state) for each in callbacks]
+        in_trial, number, rate, metrics = content
+        state = Round(number, rate, metrics, save)
+        stops = [getattr(each, kind)(state) for each in (for_trials(callbacks) if in_trial else callbacks)]
         line.send(ANSWER, (state.learning_rate, any(stops)))
