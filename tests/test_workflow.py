@@ -5,8 +5,10 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn.base import clone
@@ -201,6 +203,26 @@ def test_a_fit_with_a_holdout_resumes_from_any_checkpoint(tmp_path, params):
     first, *_, last = sorted(tmp_path.iterdir())
     for path in (first, last):
         assert_same_model(whole, load(path, device="cpu").set_params(warm_start=True).fit(x, y))
+
+
+def test_a_saved_fit_keeps_its_history_on_a_weighted_eval_set(tmp_path):
+    x, y = numeric_table(400)
+    sets = [{"X": x[300:], "y": y[300:], "sample_weight": 1 + np.arange(100) % 3}]
+    model = GPUBoostRegressor(objective="absolute_error", n_estimators=3, device="cpu")
+    model.fit(x[:300], y[:300], eval_set=sets).save(tmp_path / "model")
+    resumed = load(tmp_path / "model", device="cpu").set_params(warm_start=True, n_estimators=5)
+    whole = model.set_params(n_estimators=5, learning_rate=model.params_["learning_rate"])
+    for each in (resumed, whole):
+        each.fit(x[:300], y[:300], eval_set=sets)
+    assert resumed.evals_result_ == whole.evals_result_
+
+
+def test_views_of_a_dict_serve_as_parameters():
+    frame, given = pd.DataFrame({"a": np.arange(40) % 3, "b": np.arange(40.0)}), {"b": 1}
+    views = {"categorical_features": {"a": 0}.keys(), "monotone_constraints": MappingProxyType(given)}
+    model = GPUBoostRegressor(n_estimators=1, device="cpu", **views).fit(frame, frame["b"])
+    given.clear()
+    assert [model.params_[name] for name in views] == [["a"], {"b": 1}]
 
 
 def test_warm_start_neither_ignores_a_change_nor_validates_on_rows_it_has_seen():

@@ -68,7 +68,7 @@ class Monitor:
         results: list[Metrics] = [{} for _ in range(rounds)]
         for group, name, measurement, entries, _ in self._logs:
             for result, totals in zip(results, self._backend.to_host(entries[:rounds]), strict=True):
-                result.setdefault(group, {})[name] = measurement.finish(totals)
+                result.setdefault(group, {})[name] = float(measurement.finish(totals))
         return results
 
     def note(self, round_: int, metrics: Metrics) -> bool:

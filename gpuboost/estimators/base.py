@@ -1,6 +1,6 @@
 """What all estimators share: their parameters, and the way through `fit`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, KeysView, Mapping, ValuesView
 from copy import copy, deepcopy
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, dataclass_transform
@@ -30,6 +30,13 @@ from gpuboost_kernels.backend import Backend
 Encoder = Callable[[Dataset], Labelled]
 
 CODE = {"objective", "eval_metric", "callbacks"}  # parameters that may hold functions, which are not copied
+
+
+def _snapshot(value: Any) -> Any:
+    """The caller may edit its own. A view of a dict cannot be copied as it is."""
+    if isinstance(value, KeysView | ValuesView):
+        value = [*value]
+    return deepcopy(dict(value) if isinstance(value, Mapping) else value)
 
 
 @dataclass_transform(kw_only_default=True)
@@ -122,7 +129,7 @@ class Estimator(Explaining, Exporting):
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
             used = {name: (given if name == "callbacks" else outcome.params)[name] for name in given}
-            used |= deepcopy({name: used[name] for name in used.keys() - CODE})  # the caller may edit its own
+            used |= {name: _snapshot(used[name]) for name in used.keys() - CODE}
             history = replace(outcome.history, sparse=dataset.sparse, had_events=dataset.event is not None)
             estimator._adopt(outcome.model, history, used, classes, backend.name)
             return estimator
