@@ -1,6 +1,7 @@
 """Copies of a row give away its label neither to early stopping nor to target statistics."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.metrics import log_loss, roc_auc_score
@@ -46,6 +47,13 @@ def test_just_the_copies_share_a_key_in_dense_and_sparse_tables(device):
     keys = keys_of(x[REPEATS], y[REPEATS], device)
     np.testing.assert_array_equal(keys == keys[:, None], np.equal.outer(REPEATS, REPEATS))
     np.testing.assert_array_equal(keys_of(sparse.csr_array(x[REPEATS]), y[REPEATS], device), keys)
+
+
+def test_ids_tell_equal_rows_apart():
+    x, y = numeric_table(500)
+    frame = pd.DataFrame(x[REPEATS]).add_prefix("x")
+    assert keys_of(frame, y[REPEATS]) is not None
+    assert keys_of(frame.assign(id=frame.index.astype(str)), y[REPEATS]) is None
 
 
 def test_a_table_that_is_repeated_whole_has_copies_however_often():

@@ -494,3 +494,10 @@ def test_xgboost_takes_a_column_of_ids_as_missing_categories(tmp_path):
     blank = frame.assign(id=pd.Categorical([None] * 300, [""]))
     found = xgboost.Booster(model_file=tmp_path / "model.json").inplace_predict(blank)
     np.testing.assert_allclose(found, model.predict(frame), 1e-5)
+
+
+def test_onnx_takes_numeric_ids_as_numbers(onnx):
+    frame = pd.DataFrame({"x": np.arange(300.0), "id": np.arange(300.0)})
+    model = GPUBoostRegressor(**SMALL, categorical_features=["id"]).fit(frame, frame["x"])
+    assert [each.type for each in onnx.load(model).get_inputs()] == ["tensor(float)"] * 2
+    assert_reproduced(onnx, model, frame)

@@ -141,3 +141,13 @@ def test_a_column_of_ids_stays_out_of_the_file(tmp_path, device):
     assert model.model_.schema.levels[1] == ["shared"]
     assert b"example.com" not in (tmp_path / "model").read_bytes()
     assert model.score(frame.assign(email="new"), frame["x"]) > 0.4
+
+
+@pytest.mark.parametrize(("spelling", "placeholder"), [("u{}".format, 0), (int, "unknown")])
+def test_a_placeholder_among_ids_does_not_set_their_type(tmp_path, spelling, placeholder):
+    ids = pd.Series([placeholder] * 4 + [*map(spelling, range(1, 401))], dtype=object)
+    frame = pd.DataFrame({"x": np.arange(404.0), "id": ids})
+    model = GPUBoostRegressor(n_estimators=3, device="cpu").fit(frame, frame["x"])
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(frame), model.predict(frame))
+    assert model.score(frame, frame["x"]) > 0.4

@@ -22,7 +22,7 @@ class Part(NamedTuple):
 
 def feature_requests(schema: Schema, names: Sequence[str]) -> list[Request]:
     return [
-        Request(name, _kind_of(schema.levels[feature]), levels=schema.numberings.get(feature, ()))
+        Request(name, _kind_of(schema, feature), levels=schema.numberings.get(feature, ()))
         for feature, name in enumerate(names)
     ]
 
@@ -83,7 +83,7 @@ def model_parts(
     if blank_row is not None:
         say(f"{source.path}: {source.place(blank_row)} has no value for any feature")
     for feature, tally in unseen.items():
-        if tally.rows and schema.levels[feature]:
+        if tally.rows and schema.levels[feature] and feature not in schema.identifiers:
             say(
                 f"{tally.rows:,} of {first_row:,} rows have a value of {names[feature]!r} that "
                 f"training did not have, such as {tally.example!r}; such values count as missing"
@@ -106,10 +106,11 @@ class _Unseen:
         return value in self._levels or self._levels.code_of_unseen(value) > 0
 
 
-def _kind_of(levels: list[Any] | None) -> Kind:
+def _kind_of(schema: Schema, feature: int) -> Kind:
+    levels: list[Any] | None = schema.levels[feature]
     if levels is None:
         return Kind.NUMBER
-    if not levels or any(isinstance(level, str) for level in levels):
+    if not levels or schema.identifiers.get(feature) or any(isinstance(level, str) for level in levels):
         return Kind.TEXT
     if not all(isinstance(level, int) for level in levels):
         return Kind.NUMBER

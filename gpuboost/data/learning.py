@@ -39,7 +39,7 @@ def learn_schema(
         return schema, Bins.of_rows(rows), level_codes
     typed = {feature for feature, column in table.columns.items() if column.is_categorical}
     features = sorted(categorical | typed)
-    levels, codes = learn_levels(table, features, shard.peers, workers)
+    levels, identifiers, codes = learn_levels(table, features, shard.peers, workers)
     # Level codes take the place of the column-major copy until they are no longer needed.
     bins = empty_bins(len(table), table.n_features, backend, by_column=not features)
     with open_reader(table, codes, backend, workers) as reader:
@@ -49,5 +49,5 @@ def learn_schema(
         else:  # no column needs a sample
             apply_edges(reader, search_tables(edges := [*fixed.values()], reader.precision), bins)
     edges = [np.empty(0) if feature in levels else own for feature, own in enumerate(edges)]
-    schema = Schema(table.names, max_bin, edges, [*map(levels.get, range(table.n_features))])
+    schema = Schema(table.names, max_bin, edges, [*map(levels.get, range(table.n_features))], identifiers)
     return schema, bins, wide_level_codes(table, codes, schema, backend)

@@ -33,16 +33,22 @@ class Census(NamedTuple):
 
 def learn_levels(
     table: Table, features: list[int], peers: Peers, workers: Workers
-) -> tuple[dict[int, list[Level]], dict[int, Array]]:
-    """By feature: the levels, and the level codes."""
+) -> tuple[dict[int, list[Level]], dict[int, bool], dict[int, Array]]:
+    """By feature: the levels, `Schema.identifiers`, and the level codes."""
     cells = table.host_cells(len(features))
     censuses = dict(zip(features, workers.map(partial(_census, table), features, cells), strict=True))
     counts = peers.gather({feature: census.counts for feature, census in censuses.items()})
-    levels = {feature: _by_frequency([own[feature] for own in counts]) for feature in features}
+    levels, identifiers = {}, {}
+    for feature in features:
+        totals = _totals([own[feature] for own in counts])
+        if countOf(totals.values(), 1) >= max(CODES, IDENTIFIER_SHARE * totals.total()):
+            identifiers[feature] = any(isinstance(value, str) for value in totals)
+            totals = Counter({value: count for value, count in totals.items() if count > 1})
+        levels[feature] = _by_frequency(totals)
     codes = workers.map(
         lambda feature: _codes(table, censuses.pop(feature), levels[feature]), features, cells
     )
-    return levels, dict(zip(features, codes, strict=True))
+    return levels, identifiers, dict(zip(features, codes, strict=True))
 
 
 def _census(table: Table, feature: int) -> Census:
@@ -56,14 +62,16 @@ def _census(table: Table, feature: int) -> Census:
     return Census(dict(zip(arrivals, counts.tolist(), strict=True)), pieces)
 
 
-def _by_frequency(parts: list[dict[Any, int]]) -> list[Level]:
-    """The most frequent first, and ties by value: numbers before strings."""
+def _totals(parts: list[dict[Any, int]]) -> Counter[Any]:
     counts: Counter[Any] = Counter()
     for part in parts:
         counts.update(part)
     counts.pop(None, None)
-    if countOf(counts.values(), 1) >= max(CODES, IDENTIFIER_SHARE * counts.total()):
-        counts = Counter({value: count for value, count in counts.items() if count > 1})
+    return counts
+
+
+def _by_frequency(counts: Counter[Any]) -> list[Level]:
+    """The most frequent first, and ties by value: numbers before strings."""
     levels = sorted([value for value in counts if not isinstance(value, str)])
     levels += sorted([value for value in counts if isinstance(value, str)])
     return sorted(levels, key=counts.__getitem__, reverse=True)

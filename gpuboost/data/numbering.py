@@ -15,9 +15,13 @@ FLAGS = {"true": True, "false": False}
 class Numbering(dict[Any, int]):
     """Each level's code, from 1."""
 
+    of_ids = False  # the levels are the few repeats in a column of ids, and say nothing of its type
+
     @classmethod
-    def of(cls, levels: Iterable[Level]) -> "Numbering":
-        return cls((level, code) for code, level in enumerate(levels, 1))
+    def of(cls, levels: Iterable[Level], of_ids: bool = False) -> "Numbering":
+        numbering = cls((level, code) for code, level in enumerate(levels, 1))
+        numbering.of_ids = of_ids
+        return numbering
 
     def code_of_unseen(self, value: Level | None) -> int:
         """It counts as missing, unless it shows that its column has changed its type.
@@ -29,13 +33,14 @@ class Numbering(dict[Any, int]):
         if isinstance(value, str):
             if True in self._are_texts:
                 return 0
-            if (number := _spelled(value)) is None:
+            if (number := _spelled(value)) is None and not self.of_ids:
                 raise TypeError(f"{value!r} is text, but the categories were numbers or dates in training")
             return _look_up(self, number) or 0
         if False in self._are_texts:
             return _look_up(self, value) or 0
         code = _look_up(self._by_number, value)
-        if code or (code is None and 2 * len(self._by_number) >= len(self)):  # most levels are numbers
+        are_numbers = 2 * len(self._by_number) >= len(self)
+        if code or self.of_ids or (code is None and are_numbers):
             return code or 0
         raise TypeError(f"{value!r} is a number or a date, but the categories were text in training")
 
@@ -59,7 +64,7 @@ def _spelled(text: str) -> Level | None:
     return plain(float(text)) if re.fullmatch(r"-?\d+\.\d+", text) else FLAGS.get(text.lower())
 
 
-def _look_up(codes: dict[Level, int], number: Level) -> int | None:
+def _look_up(codes: dict[Any, int], number: Level | None) -> int | None:
     """A fraction such as 0.1 is one level, whether it is held as float32 or as float64."""
     if number in codes or not isinstance(number, float):
         return codes.get(number)

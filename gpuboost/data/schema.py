@@ -1,6 +1,6 @@
 """What training learned about a table's columns: all that is needed to give new rows their codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,6 +29,7 @@ class Schema:
     max_bin: int
     edges: list[np.ndarray]
     levels: list[list[Level] | None]
+    identifiers: dict[int, bool] = field(default_factory=dict)  # columns of ids, and whether any was text
 
     @property
     def n_features(self) -> int:
@@ -51,7 +52,11 @@ class Schema:
     @cached_property
     def numberings(self) -> dict[int, Numbering]:
         """For each categorical feature, the level code of each level."""
-        return {feature: Numbering.of(own) for feature, own in enumerate(self.levels) if own is not None}
+        return {
+            at: Numbering.of(own, at in self.identifiers)
+            for at, own in enumerate(self.levels)
+            if own is not None
+        }
 
     def thresholds(self, precision: np.dtype) -> np.ndarray:
         """The edges as the binning kernels search them."""
@@ -65,9 +70,9 @@ class Schema:
 
     def picked(self, columns: np.ndarray) -> "Schema":
         """Of just those columns, which are then matched by position."""
-        return Schema(
-            None, self.max_bin, [self.edges[at] for at in columns], [self.levels[at] for at in columns]
-        )
+        edges, levels = [self.edges[at] for at in columns], [self.levels[at] for at in columns]
+        ids = {place: self.identifiers[at] for place, at in enumerate(columns) if at in self.identifiers}
+        return Schema(None, self.max_bin, edges, levels, ids)
 
     def blocks(self, X: Any, backend: Backend, n_jobs: int | None = None) -> Blocks:
         """Checks X at once, and bins it as the result is iterated. Use both inside `backend.active()`."""
@@ -76,7 +81,8 @@ class Schema:
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         levels = [own and [INFINITE_LEVELS.get(level, level) for level in own] for own in self.levels]
         counts = np.array([len(edges) for edges in self.edges], np.int32)
-        meta = {"names": self.names, "max_bin": self.max_bin, "levels": levels}
+        meta: dict[str, Any] = {"names": self.names, "max_bin": self.max_bin, "levels": levels}
+        meta |= {"identifiers": [*map(list, self.identifiers.items())]} if self.identifiers else {}
         return meta, {"edges": np.concatenate(self.edges), "edge_counts": counts}
 
     @classmethod
@@ -92,7 +98,8 @@ class Schema:
         _require(isinstance(levels, list) and len(levels) == len(edges), "the levels are not by feature")
         for own_edges, own_levels in zip(edges, levels, strict=True):
             _require(own_levels is None or not len(own_edges), "a categorical feature has edges")
-        return cls(names, max_bin, edges, [None if own is None else _checked_levels(own) for own in levels])
+        levels = [None if own is None else _checked_levels(own) for own in levels]
+        return cls(names, max_bin, edges, levels, _checked_identifiers(meta.get("identifiers", [])))
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
@@ -103,7 +110,7 @@ class Schema:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leaves out what is cached."""
-        return type(self), (self.names, self.max_bin, self.edges, self.levels)
+        return type(self), (self.names, self.max_bin, self.edges, self.levels, self.identifiers)
 
     def __repr__(self) -> str:
         return f"Schema({self.n_features} features, {self.is_categorical.sum()} categorical)"
@@ -138,6 +145,14 @@ def _checked_edges(joined: np.ndarray, counts: np.ndarray, max_bin: int) -> list
     increasing = all((own[:-1] < own[1:]).all() for own in edges)
     _require(increasing and (joined < np.inf).all(), "the edges do not increase")
     return edges
+
+
+def _checked_identifiers(stored: Any) -> dict[int, bool]:
+    _require(isinstance(stored, list), "the columns of ids are not a list")
+    for pair in stored:
+        is_pair = isinstance(pair, list) and [*map(type, pair)] == [int, bool]
+        _require(is_pair, "a column of ids is malformed")
+    return dict(stored)
 
 
 def _checked_levels(stored: Any) -> list[Level]:

@@ -87,7 +87,9 @@ class Features:
 def _typed_levels(schema: Schema, column: int, precision: type) -> np.ndarray:
     """The levels in the first type that holds them exactly. Floats come first, because they have NaN."""
     levels = [*schema.numberings[column]]
-    if not levels and schema.names is None:
+    if schema.identifiers.get(column):
+        return np.array(levels_as_text(schema, column), object)
+    if not levels and (schema.names is None or column in schema.identifiers):
         return np.empty(0, precision)
     if levels and not any(isinstance(level, str) for level in levels):
         with np.errstate(over="ignore"):
