@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from gpuboost import AdaBoostClassifier, Dataset, GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.boosting import grower
 from gpuboost.data import blocks, edges, sparse_edges
 from gpuboost.data.sparse_codes import dense_rows
 from gpuboost.model import batches, replay
@@ -104,6 +105,33 @@ def test_symmetric_trees_with_four_planes(device):
     x, signal = table()
     params = {"grow_policy": "symmetric", "min_child_weight": 0, "multi_strategy": "multi_output_tree"}
     fit_both(GPUBoostRegressor(**SMALL | params), x, np.column_stack([signal, x[:, 0], x[:, 2]]), device)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        SAMPLED | {"random_thresholds": True},
+        {"colsample_bytree": 0.004, "n_estimators": 30},  # some trees draw no column that is searched
+        {"min_child_samples": 45, "monotone_constraints": {269: -1, 14: 1}},
+        {"min_child_samples": 45, "interaction_constraints": [[2, 269], [5, 8, 11]]},
+        {"min_child_samples": 45, "grow_policy": "symmetric"},
+    ],
+    ids=["sampled", "one column", "monotone", "interactions", "symmetric"],
+)
+def test_rare_features_are_not_searched_and_the_trees_stay_the_same(device, params, monkeypatch):
+    searched, narrow = [], grower.without_rare_features
+
+    def watched(*args):
+        bins, shape = narrow(*args)
+        searched.append(len(shape.features))
+        return bins, shape
+
+    monkeypatch.setattr(grower, "without_rare_features", watched)
+    x, y = table()
+    spread = np.zeros((len(x), 3 * x.shape[1]))
+    spread[:, 2::3] = np.rint(2 * x)
+    fit_both(GPUBoostRegressor(**SMALL | params), spread, y, device)
+    assert searched[0] == 270 and 5 < searched[1] <= 91
 
 
 def test_leaf_by_leaf_with_classes():

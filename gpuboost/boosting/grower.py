@@ -1,14 +1,15 @@
 """Grows trees in waves. It owns the node tables, row buffers and histograms, and knows no device."""
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.boosting.rare_features import without_rare_features
+from gpuboost.boosting.shapes import Shape
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable import layout, ordering, symmetric
 from gpuboost_kernels.portable.finishing import Shelf, write_trees
-from gpuboost_kernels.portable.layout import Bins, Growth, Search, Settings
+from gpuboost_kernels.portable.layout import Bins, Growth
 from gpuboost_kernels.portable.sparse import TOTAL_CELLS, SparseRows
 from gpuboost_kernels.portable.waves import begin_trees, wave_planner
 from gpuboost_kernels.steps import Array, Repeat, Steps
@@ -17,23 +18,6 @@ WIDEST_WAVE = 1024  # nodes of one tree
 MOST_FIXED_WAVES = 64  # a deeper tree's waves run only while they have work
 GAIN_RUN = 64  # a multiple of every backend's run length
 SPECULATION = 3  # a leaf-wise tree has room for this many expansions per split
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What trees to grow on which features."""
-
-    policy: str
-    search: Search
-    settings: Settings
-    features: np.ndarray  # layout.FEATURE
-    interactions: np.ndarray
-
-    def refitted(self, gradients: int) -> "Shape":
-        """For trees whose leaves are found again afterwards, in other units than the search's."""
-        bounded = gradients == 1 and bool(self.features["direction"].any())
-        search = self.search._replace(gradients=gradients, bounded=bounded)
-        return replace(self, search=search, settings=self.settings._replace(max_step=np.inf))
 
 
 class Budget(NamedTuple):
@@ -68,6 +52,7 @@ class Grower:
     """
 
     def __init__(self, backend: Backend, bins: Bins, shape: Shape, trees: int, shrinks: bool = True) -> None:
+        bins, shape = without_rare_features(backend, bins, shape)
         self.backend, self.bins, self.shape, self._shrinks = backend, bins, shape, shrinks
         xp, settings, planes = backend.xp, shape.settings, shape.search.planes
         splits, leafwise = settings.max_splits, shape.policy == "leafwise"
@@ -138,7 +123,7 @@ class Grower:
 
     def _level_split(self, trees: int) -> Steps:
         backend, growth, totals, run = self.backend, self.growth, self._level_gains, self.backend.run_length
-        counts = self.shape.search.counted * (self.shape.search.gradients + 1)
+        counts = self.shape.search.count_plane
         size = totals.shape[1] // run, trees
         return [
             backend.map(

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gpuboost.boosting.grower import Shape
 from gpuboost.boosting.journal import Journal
+from gpuboost.boosting.shapes import Shape
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import Examples
 from gpuboost.model.model import Model

@@ -2,21 +2,39 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpuboost.boosting.constraints import directions, interaction_groups
-from gpuboost.boosting.grower import Shape
 from gpuboost.encoding import Encoding
 from gpuboost_kernels.portable.layout import FEATURE, Search, Settings, cell_offsets
 
 MOST_LEAVES = 1 << 17
 
 
+@dataclass(frozen=True)
+class Shape:
+    """What trees to grow on which features."""
+
+    policy: str
+    search: Search
+    settings: Settings
+    features: np.ndarray  # layout.FEATURE
+    interactions: np.ndarray
+
+    def refitted(self, gradients: int) -> "Shape":
+        """For trees whose leaves are found again afterwards, in other units than the search's."""
+        bounded = gradients == 1 and bool(self.features["direction"].any())
+        search = self.search._replace(gradients=gradients, bounded=bounded)
+        return replace(self, search=search, settings=self.settings._replace(max_step=np.inf))
+
+
 def feature_table(widths: np.ndarray, is_set: np.ndarray) -> np.ndarray:
     features = np.zeros(len(widths), FEATURE)
     features["offset"], features["width"], features["is_set"] = cell_offsets(widths)[:-1], widths, is_set
+    features["column"] = np.arange(len(widths))
     return features
 
 
@@ -42,6 +60,7 @@ def shape_for(params: Mapping[str, Any], encoding: Encoding, rows: int, scale: f
         min_child_weight=float(params["min_child_weight"]),
         min_child_samples=int(params["min_child_samples"]),
         max_step=(params["max_delta_step"] or math.inf) / scale,
+        features=counts[0],
         features_by_tree=counts[1],
         features_by_level=counts[2],
         features_by_node=counts[3],

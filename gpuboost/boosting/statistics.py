@@ -21,7 +21,7 @@ class Statistics:
         self.values = backend.xp.zeros((lanes, rows, search.planes), F)
         self.exponents = backend.xp.zeros((lanes, 2, EXPONENTS), np.int64)
         if search.counted:
-            self.values[:, :, search.gradients + 1] = 1
+            self.values[:, :, search.count_plane] = 1
 
     def fill(self, item: Function, *args: Any) -> Steps:
         """`item(row, lane, *args)` gives (gradient, Hessian)."""

@@ -24,13 +24,19 @@ def dense_rows(codes: Array, backend: Backend) -> Array:
     return rows
 
 
+def stored_counts(codes: SparseRows, backend: Backend, stride: int = 1) -> np.ndarray:
+    """How many rows store each feature, as estimated from one row in `stride`."""
+    offsets = backend.to_host(codes.entries.offsets).astype(np.int64)
+    by_cell = backend.xp.zeros(int(offsets[-1]), np.int64)
+    backend.run(backend.scatter(sparse.count_cells, len(codes) // stride, by_cell, codes.entries, stride))
+    return stride * np.add.reduceat(backend.to_host(by_cell), offsets[:-1])
+
+
 def with_columns(codes: SparseRows, backend: Backend) -> SparseRows:
     """Adds whole columns for the commonest features, where a look-up would often need a search."""
     xp, entries, rows = backend.xp, codes.entries, len(codes)
     offsets, size = backend.to_host(entries.offsets).astype(np.int64), len(entries.cells)
-    stride, cell_counts = 1 + rows // COUNTED_ROWS, xp.zeros(int(offsets[-1]), np.int64)
-    backend.run(backend.scatter(sparse.count_cells, rows // stride, cell_counts, entries, stride))
-    counts = stride * np.add.reduceat(backend.to_host(cell_counts), offsets[:-1])
+    counts = stored_counts(codes, backend, stride=1 + rows // COUNTED_ROWS)
     commonest = np.argsort(-counts)[: COLUMN_BYTES_PER_ENTRY * size // rows]
     chosen, places = commonest[counts[commonest] >= COLUMN_SHARE * rows], np.full(len(counts), -1, np.int32)
     if not len(chosen):

@@ -117,7 +117,7 @@ def row_summer(search: Search) -> Function:
             columns[used], starts[used] = feature - block.first, features[feature].offset - block.first_cell
             # The root needs any feature for its totals. Below it, what a node may not use, no child may.
             if node.depth == 0 or may_interact(growth, at, node, feature):
-                used += place_in_tree(settings, tree, feature, len(features)) >= 0
+                used += place_in_tree(settings, tree, features[feature]) >= 0
         uses_all, first_word = used == block.last - block.first, block.first // WORD
         turns = -(-used // WORD) if uses_all else 0
         fill(target, 0)

@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost_kernels.cpu.compiler import Task, span
 from gpuboost_kernels.cpu.intrinsics import atomic_add, scratch
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth
-from gpuboost_kernels.portable.routing import IS_SET, feature_of, is_member, passes_threshold
+from gpuboost_kernels.portable.routing import IS_SET, column_of, is_member, passes_threshold
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function, Scalar
 
@@ -32,7 +32,7 @@ def partition_kernel(code: Function) -> Function:
             place = owner(offsets, size, tile)
             node = growth.nodes[at, growth.wave[at, place]]
             rule, begin = node.rule, node.begin + (tile - offsets[place]) * TILE_ROWS
-            count, feature = min(TILE_ROWS, node.begin + node.count - begin), np.uint32(feature_of(rule))
+            count, feature = min(TILE_ROWS, node.begin + node.count - begin), column_of(growth.features, rule)
             source = rights if node.buffer == IN_ORDER else growth.rows[at, node.buffer, begin:]
             if node.buffer == IN_ORDER:
                 for index in range(count):

@@ -57,7 +57,7 @@ def feature_scanner(search: Search) -> Function:
             extra[plane], sums[plane] = 0, node.sums[plane]
         only = 0
         if growth.settings.random_thresholds and not is_set:
-            only = drawn_threshold(cells, planes, node, number)
+            only = drawn_threshold(cells, planes, node, feature)
         count = only if only else np.int64(feature.width) - 1
         # An empty bin repeats the score of the one before and loses the tie, so a few do no harm.
         if only or symmetric or (node.count > FULL_ROWS * count and cells[planes] != 0 and not is_set):

@@ -7,17 +7,17 @@ import numpy as np
 from gpuboost_kernels.cpu.compiler import Task
 from gpuboost_kernels.cpu.histogram import Block, Source, block_of, pieces_of, row_summer
 from gpuboost_kernels.cpu.scan import feature_scanner
-from gpuboost_kernels.portable.criterion import NO_SPLIT, terms_at
+from gpuboost_kernels.portable.criterion import NO_SPLIT, Terms, terms_at
 from gpuboost_kernels.portable.eligibility import is_eligible, place_in_tree
 from gpuboost_kernels.portable.layout import ROOT, Growth, Search
 from gpuboost_kernels.portable.routing import LEAF_RULE
-from gpuboost_kernels.steps import Array, Function
+from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 
 @cache
 def split_finder(search: Search, builds: bool, scans: bool) -> Function:
     """If it only `builds` or only `scans`, the built nodes' histograms pass through their slots."""
-    planes, symmetric = search.planes, search.symmetric
+    planes, symmetric, counts = search.planes, search.symmetric, search.count_plane
     sum_rows, scan_feature = row_summer(search), feature_scanner(search)
 
     def build(
@@ -78,25 +78,40 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
         tree, best = growth.trees[at], growth.candidates[at, place, part]
         index = tree.fresh + place
         node = growth.nodes[at, index]
-        min_weight = terms_at(growth.settings, tree, node).min_weight
-        totalled, best.gain, best.rule = index != ROOT, NO_SPLIT, LEAF_RULE
+        terms, best.gain, best.rule = terms_at(growth.settings, tree, node), NO_SPLIT, LEAF_RULE
+        if index == ROOT:
+            total_root(histograms, growth.features, block, node)
         for number in range(block.first, block.last):
             feature = growth.features[number]
-            rank = place_in_tree(growth.settings, tree, number, len(growth.features))
-            start = (feature.offset - block.first_cell) * planes
-            cells = histograms[start : start + feature.width * planes]
-            if rank >= 0 and not totalled:
-                totalled = True
-                for plane in range(planes):
-                    total = 0
-                    for code in range(feature.width):
-                        total += cells[code * planes + plane]
-                    node.sums[plane] = total  # every block writes the same numbers
-            # One child lacks the first bin, which in a sparse feature is often nearly the whole node.
-            if not symmetric and np.float64(node.sums[0] - cells[planes]) < min_weight:
-                continue
-            if is_eligible(growth, at, index, number, rank):
-                scan_feature(cells, growth, at, place, number, best)
+            cells = histograms[cells_of(block, feature)]
+            if symmetric or leaves_enough(cells, node.sums, terms):
+                rank = place_in_tree(growth.settings, tree, feature)
+                if is_eligible(growth, at, index, number, rank):
+                    scan_feature(cells, growth, at, place, number, best)
+
+    def cells_of(block: Block, feature: Record) -> slice:
+        start = (feature.offset - block.first_cell) * planes
+        return slice(start, start + feature.width * planes)
+
+    def total_root(histograms: Array, features: Array, block: Block, root: Record) -> None:
+        """From the first feature that was summed. Every block that has one writes the same numbers."""
+        for number in range(block.first, block.last):
+            cells = histograms[cells_of(block, features[number])]
+            for plane in range(planes):
+                total = 0
+                for code in range(features[number].width):
+                    total += cells[code * planes + plane]
+                if total == plane == 0:
+                    break
+                root.sums[plane] = total
+            else:
+                return
+
+    def leaves_enough(cells: Array, sums: Array, terms: Terms) -> Scalar:
+        """One child lacks the first bin, which in a sparse feature is often nearly the whole node."""
+        if counts and sums[counts] - cells[planes + counts] < terms.min_count:
+            return False
+        return np.float64(sums[0] - cells[planes]) >= terms.min_weight
 
     return find_splits
 

@@ -8,7 +8,7 @@ from numba import cuda
 from gpuboost_kernels.cuda.team import WARP, WHOLE_WARP
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth
 from gpuboost_kernels.portable.maths import U32
-from gpuboost_kernels.portable.routing import feature_of, goes_left
+from gpuboost_kernels.portable.routing import column_of, goes_left
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.steps import Array, Function
 
@@ -33,7 +33,7 @@ def partition_kernel(code: Function) -> Function:
             place = owner(offsets, size, tile)
             node = growth.nodes[at, growth.wave[at, place]]
             rule, buffer, begin, end = node.rule, node.buffer, node.begin, node.begin + node.count
-            base, feature = begin + (tile - offsets[place]) * TILE_ROWS, U32(feature_of(rule))
+            base, feature = begin + (tile - offsets[place]) * TILE_ROWS, column_of(growth.features, rule)
             source, target = growth.rows[at, U32(buffer & 1)], growth.rows[at, U32(buffer == 0)]
             first, last = U32(base + lane), U32(end - 1)
             # The turns in which this lane has a row.

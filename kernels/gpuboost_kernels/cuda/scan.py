@@ -110,9 +110,9 @@ def scan_kernel(search: Search) -> Function:
             _rank_categories(cells, width if is_set else 0, planes, terms, ranked)
         for plane in range(planes):
             carried[plane], missing[plane], nothing[plane] = 0, cells[plane], 0
-        best, best_rule, only = NO_SPLIT, LEAF_RULE, 0
+        best, best_rule, drawn = NO_SPLIT, LEAF_RULE, 0
         if growth.settings.random_thresholds and not is_set:
-            only = drawn_threshold(cells, planes, growth.nodes[at, tree.fresh + place], number)
+            drawn = drawn_threshold(cells, planes, growth.nodes[at, tree.fresh + place], feature)
         if symmetric:
             own_score, unit, gains = (
                 node_score(sums, gradients, terms),
@@ -140,7 +140,8 @@ def scan_kernel(search: Search) -> Function:
                 code = np.int64(codes[step])
                 for plane in range(planes):
                     below[plane, 0] += own[step, plane]
-                if not (code == only if only else own[step, 0] != 0 or (symmetric and code != MISSING)):
+                is_offered = code == drawn if drawn else own[step, 0] != 0 or (symmetric and code != MISSING)
+                if not is_offered:
                     continue
                 right = split_score(below, 0, nothing, sums, terms, direction)
                 left = split_score(below, 0, missing, sums, terms, direction) if missing[0] else right
@@ -189,8 +190,8 @@ def scan_kernel(search: Search) -> Function:
                 sums[plane] = node.sums[plane]
             best, best_rule, number = NO_SPLIT, LEAF_RULE, cuda.blockIdx.x * WARPS + warp
             while number < len(features):
-                feature, rank = features[number], place_in_tree(settings, tree, number, len(features))
-                cells = histogram[cells_of(feature)]
+                feature = features[number]
+                cells, rank = histogram[cells_of(feature)], place_in_tree(settings, tree, feature)
                 if rank >= 0 and node.derived:
                     sibling = growth.histograms[at, nodes[tree.fresh + (place ^ 1)].slot]
                     _subtract(cells, sibling[cells_of(feature)])

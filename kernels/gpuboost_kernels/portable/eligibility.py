@@ -16,11 +16,12 @@ from gpuboost_kernels.portable.routing import feature_of
 from gpuboost_kernels.steps import Array, Record, Scalar
 
 
-def place_in_tree(settings: Settings, tree: Record, feature: int, features: int) -> int:
+def place_in_tree(settings: Settings, tree: Record, feature: Record) -> Scalar:
     """The feature's place among those that the tree sampled, or -1."""
-    if settings.features_by_tree == features:
-        return feature
-    place = shuffled(mix(tree.key, COLUMNS_BY_TREE), feature, features)
+    column: Scalar = np.int64(feature.column)
+    if settings.features_by_tree == settings.features:
+        return column
+    place = shuffled(mix(tree.key, COLUMNS_BY_TREE), column, settings.features)
     return place if place < settings.features_by_tree else -1
 
 
@@ -33,14 +34,15 @@ def is_eligible(growth: Growth, at: Scalar, index: int, feature: int, place: int
     )
 
 
-def drawn_threshold(cells: Array, planes: int, node: Record, feature: int) -> Scalar:
+def drawn_threshold(cells: Array, planes: int, node: Record, feature: Record) -> Scalar:
     """A random code from the node's lowest up to, but without, its highest. `cells` is a histogram."""
     low, high = 1, len(cells) // planes - 1
     while low < high and cells[low * planes] == 0:
         low += 1
     while low < high and cells[high * planes] == 0:
         high -= 1
-    return low + np.int64(uniform(mix(node.path, THRESHOLDS), feature) * np.float64(high - low))
+    draw = uniform(mix(node.path, THRESHOLDS), np.int64(feature.column))
+    return low + np.int64(draw * np.float64(high - low))
 
 
 def _is_sampled(settings: Settings, tree: Record, node: Record, place: int) -> bool:

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuboost_kernels.portable.criterion import leaf_value, terms_at, value_unit
 from gpuboost_kernels.portable.layout import ROOT, SET_WORDS, Forest, Growth
-from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE
+from gpuboost_kernels.portable.routing import IS_SET, LEAF_RULE, column_of, feature_of, pack_rule
 from gpuboost_kernels.portable.team import Team, barrier, share
 from gpuboost_kernels.portable.waves import child_sum
 from gpuboost_kernels.steps import Array, Record
@@ -40,7 +42,9 @@ def write_trees(team: Team, growth: Growth, shelf: Shelf, clock: Array, first: i
     for rank in share(team, 0, tree.splits):
         node = nodes[order[rank]]
         here = start + place_of(nodes, order[rank])
-        forest.links[here, 0], forest.links[here, 1], forest.gains[here] = node.rule, 2 * rank + 1, node.gain
+        moved = pack_rule(np.int64(column_of(growth.features, node.rule)) - feature_of(node.rule), 0, 0, 0)
+        forest.links[here, 0], forest.links[here, 1] = node.rule + moved, 2 * rank + 1
+        forest.gains[here] = node.gain
         for output in range(forest.values.shape[1]):
             forest.values[here, output] = 0
         for word in range(SET_WORDS if node.rule & IS_SET else 0):

@@ -68,6 +68,11 @@ class Search(NamedTuple):
         """Rounded up, because planes are summed in pairs."""
         return (self.gradients + self.counted + 2) // 2 * 2
 
+    @property
+    def count_plane(self) -> int:
+        """0 unless rows are counted."""
+        return self.counted * (self.gradients + 1)
+
 
 class Settings(NamedTuple):
     """What stays the same throughout a fit."""
@@ -81,6 +86,7 @@ class Settings(NamedTuple):
     min_child_weight: float
     min_child_samples: int
     max_step: float
+    features: int  # of the table, whether or not they are searched
     features_by_tree: int  # how many features each tree, level and node samples from the one above
     features_by_level: int
     features_by_node: int
@@ -96,6 +102,7 @@ CLOCK = record(
     diverged="i8",  # set once a gradient or a Hessian is not finite
 )
 FEATURE = record(
+    column="i4",  # its number in the bins, in draws and in the model; a node's rule has its place here
     offset="i4",  # of its first cell in a histogram
     width="i4",  # its codes, the missing one included
     is_set="i4",
@@ -153,7 +160,7 @@ class Growth(NamedTuple):
     """The state of the trees being grown. From `trees` on, the first axis is the tree."""
 
     settings: Settings
-    features: Array  # FEATURE (features,)
+    features: Array  # FEATURE (features,): those that are searched, in order and from column 0
     interactions: Array  # uint64 (features, words): a bit for each group that has the feature
     trees: Array  # TREE
     nodes: Array  # node_record (trees, capacity); siblings are neighbours

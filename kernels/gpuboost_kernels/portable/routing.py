@@ -18,6 +18,11 @@ def feature_of(rule: Scalar) -> Scalar:
     return rule >> 10
 
 
+def column_of(features: Array, rule: Scalar) -> Scalar:
+    """Of a rule in a growing tree (see `layout.FEATURE`)."""
+    return np.uint32(features[np.uint32(feature_of(rule))].column)
+
+
 def threshold_of(rule: Scalar) -> Scalar:
     return (rule >> 2) & 255
 

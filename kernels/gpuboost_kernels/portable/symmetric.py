@@ -86,7 +86,8 @@ def _best_of_lane(team: Team, growth: Growth, totals: Array) -> tuple[float, int
     for number in range(
         team.lane // together, len(features) if level_size(tree) else 0, team.lanes // together
     ):
-        rank, feature = place_in_tree(growth.settings, tree, number, len(features)), features[number]
+        feature = features[number]
+        rank = place_in_tree(growth.settings, tree, feature)
         if is_eligible(growth, team.number, tree.fresh, number, rank):
             for code in range(1 + team.lane % together, feature.width, together):
                 for side in range(2):

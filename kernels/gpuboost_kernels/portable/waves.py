@@ -58,6 +58,8 @@ def begin_trees(
         for side in range(2):
             _add_child(nodes, ALL_ROWS, side)
             nodes[ROOT + side].searched = side == 0
+        for plane in range(len(top.sums)):
+            nodes[ROOT].sums[plane] = 0
         nodes[ROOT].buffer = 0 if sampled else IN_ORDER
         growth.wave[at, 0], growth.wave_sizes[at], growth.cursors[at, 0] = ALL_ROWS, 1, 0 if sampled else rows
         growth.offsets[at, 0], growth.offsets[at, 1] = 0, -(-rows // growth.settings.tile_rows)
