@@ -79,6 +79,7 @@ def test_unsorted_repeated_and_zero_entries_in_read_only_arrays(dtype, index, fo
 def test_edges_where_the_sample_misses_values(device, max_bin, dtype, monkeypatch):
     monkeypatch.setattr(edges, "SAMPLE_ROWS", 512)
     monkeypatch.setattr(sparse_edges, "TILE_BYTES", 8192)
+    monkeypatch.setattr(sparse_edges, "GROUP_ENTRIES", 1000)
     x = table(3000)[0].astype(dtype)
     unsampled = np.setdiff1d(np.arange(len(x)), edges.sample_rows(len(x), 512))
     x[:, 6:9] = 1, np.nan, 0

@@ -1,6 +1,7 @@
 """The edges that a sparse table would get if it were dense, at a cost that follows its stored values."""
 
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.backend import Backend
 
 NO_EDGES = np.empty(0)
+GROUP_ENTRIES = 1 << 16
 
 
 def learn_sparse_edges(
@@ -22,13 +24,19 @@ def learn_sparse_edges(
     columns = matrix.tocsc()
     sample = columns if isinstance(rows, slice) else matrix[rows].tocsc()
     found, varied = [NO_EDGES] * matrix.shape[1], []
-    for feature in np.flatnonzero(np.diff(columns.indptr)).tolist():
-        if len(sampled := _distinct(sample, feature)) > max_bin:
-            varied.append(feature)
-        else:
-            values = sampled if sample is columns else _distinct(columns, feature)
-            mended = edges.mended_edges(sampled, values, max_bin)
-            found[feature] = edges.midpoints(sampled[:-1], sampled[1:]) if mended is None else mended
+    for features in _groups(columns):
+        every = _Distinct.of(columns, features)
+        has_few = np.diff(every.starts) <= max_bin
+        for feature, own in zip(features[has_few].tolist(), every.edges(has_few), strict=True):
+            found[feature] = own
+        others = np.flatnonzero(~has_few)
+        seen = _Distinct.of(sample, features[others])
+        for place, at in enumerate(others):
+            if len(sampled := seen.column(place)) > max_bin:
+                varied.append(features[at])
+            else:
+                mended = edges.mended_edges(sampled, every.column(at), max_bin)
+                found[features[at]] = edges.midpoints(sampled[:-1], sampled[1:]) if mended is None else mended
     for part in spans(0, len(varied), max(1, TILE_BYTES // (sample.shape[0] * sample.dtype.itemsize))):
         block = sample[:, varied[part]].toarray()
         with Reader(Table(None, block.shape[1], range(len(block)), block), {}, backend, workers) as reader:
@@ -38,12 +46,37 @@ def learn_sparse_edges(
     return found
 
 
-def _distinct(columns: Any, feature: int) -> np.ndarray:
-    """The values of a column of a CSC matrix, in order and without NaN."""
-    stored = columns.data[columns.indptr[feature] : columns.indptr[feature + 1]]
-    values = np.zeros(min(len(stored) + 1, columns.shape[0]), stored.dtype)
-    values[: len(stored)] = stored
-    values.sort()
-    is_new = values == values
-    is_new[1:] &= values[1:] != values[:-1]
-    return values[is_new]
+def _groups(columns: Any) -> list[np.ndarray]:
+    """The columns of a CSC matrix that store anything, in runs of about `GROUP_ENTRIES`."""
+    stored = np.flatnonzero(np.diff(columns.indptr))
+    return np.split(stored, 1 + np.flatnonzero(np.diff(columns.indptr[stored] // GROUP_ENTRIES)))
+
+
+class _Distinct(NamedTuple):
+    """The values of some columns, end to end. Each column's are in order and without NaN."""
+
+    values: np.ndarray
+    starts: np.ndarray  # (columns + 1,)
+
+    @classmethod
+    def of(cls, columns: Any, features: np.ndarray) -> Self:
+        picked = columns[:, features]
+        has_zero = np.diff(picked.indptr) < columns.shape[0]
+        values = np.insert(picked.data, picked.indptr[1:][has_zero], 0)
+        starts = picked.indptr + np.append(0, has_zero.cumsum())
+        for first, last in pairwise(starts.tolist()):
+            values[first:last].sort()
+        is_new = np.ones(len(values), bool)
+        is_new[1:], is_new[starts[:-1]] = values[1:] != values[:-1], True
+        kept = np.flatnonzero(is_new & (values == values))
+        return cls(values[kept], kept.searchsorted(starts))
+
+    def column(self, place: int) -> np.ndarray:
+        return self.values[self.starts[place] : self.starts[place + 1]]
+
+    def edges(self, chosen: np.ndarray) -> list[np.ndarray]:
+        """For each chosen column, an edge between each two of its values."""
+        counts = np.diff(self.starts)
+        values, ends = self.values[np.repeat(chosen, counts)], counts[chosen].cumsum()
+        between = edges.midpoints(values[:-1], values[1:])
+        return [between[first : max(last - 1, first)] for first, last in pairwise([0, *ends.tolist()])]
