@@ -19,6 +19,7 @@ class Settings:
     bins: int = 255
     l2: float = 1.0
     min_child_weight: float = 1.0
+    min_child_samples: int = 1  # only gpuboost and LightGBM obey it
     sampled_share: float = 1.0  # of the rows, and of the columns, that each tree sees
     watches_auc: bool = False  # of the held-out rows, after every round
     only_sets: bool = False  # gpuboost splits categories as XGBoost and LightGBM do, with no statistics

@@ -1,4 +1,4 @@
-"""Time training and prediction on a wide sparse matrix beside XGBoost, with peak memory."""
+"""Time training and prediction on a wide sparse matrix beside XGBoost and LightGBM, with peak memory."""
 
 import argparse
 import itertools
@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from benchmarks import options, report
 from benchmarks.commands.training import WARM_UP_ROWS, timed_fit
 from benchmarks.isolation import Failure, run_isolated
-from benchmarks.libraries import GPUBOOST, Library
+from benchmarks.libraries import GPUBOOST, LIBRARIES, Library
 from benchmarks.libraries.xgboost import XGBoost
 from benchmarks.memory import peak_memory
 from benchmarks.report import figure
@@ -23,6 +24,7 @@ from benchmarks.timing import timed
 KINDS = {
     "flags": "ones, spread evenly over the columns",
     "counts": "small counts, in columns whose frequencies follow Zipf's law, as words do",
+    "text": "such counts with each row scaled to length 1, so nearly all are distinct, as in TF-IDF",
     "reals": "distinct real numbers, spread evenly over the columns",
 }
 HELD_OUT_SHARE = 10  # one row for this many training rows
@@ -49,11 +51,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-row", type=options.count, default=50, help="values drawn for each row")
     parser.add_argument("--rounds", type=options.count, default=20, help="of boosting")
     parser.add_argument("--depth", type=options.count, default=6, help="of the trees")
+    parser.add_argument("--leaf-rows", type=options.count, default=1, help="the fewest that a leaf may have")
     options.add_machine_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    libraries = [GPUBOOST, SparseXGBoost()]
+    peers = [LIBRARIES["lightgbm"]] + [SparseXGBoost()] * (
+        arguments.leaf_rows == 1
+    )  # which has no such limit
+    libraries = [GPUBOOST, *peers]
     report.print_heading("Sparse input", libraries)
     print(METHOD)
     rows = []
@@ -65,6 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
             for device, library in itertools.product(arguments.devices, libraries):
                 report.print_progress(f"Measuring {library.name} on {kind}")
                 settings = Settings(device, arguments.threads, arguments.rounds, arguments.depth)
+                settings = replace(settings, min_child_samples=arguments.leaf_rows)
                 result = run_isolated(measure, library, path, settings, timeout=arguments.timeout)
                 cells = [str(result)] if isinstance(result, Failure) else result
                 rows.append([kind, device, library.name, *cells])
@@ -77,13 +84,15 @@ def write_table(path: Path, kind: str, rows: int, columns: int, per_row: int) ->
     """The label is the sign of a linear function, in which a few columns count for much."""
     random, total = np.random.default_rng(0), rows + max(1, rows // HELD_OUT_SHARE)
     draws = random.random(total * per_row, np.float32)
-    places = (columns + 1) ** draws - 1 if kind == "counts" else columns * draws
+    places = (columns + 1) ** draws - 1 if kind in ("counts", "text") else columns * draws
     indices = np.minimum(places.astype(np.int32), columns - 1)
     values = 1 - random.random(len(draws), np.float32) if kind == "reals" else np.ones_like(draws)
     matrix = sparse.csr_matrix((values, indices, np.arange(total + 1) * per_row), (total, columns))
     matrix.sum_duplicates()
     if kind == "flags":
         matrix.data[:] = 1
+    if kind == "text":
+        matrix = normalize(matrix)
     signal = matrix @ random.standard_normal(columns, np.float32) ** 3
     labels = (signal > np.median(signal)).astype(np.float32)
     Table("binary", 1, matrix[:rows], labels[:rows], matrix[rows:], labels[rows:]).save(path)

@@ -29,6 +29,7 @@ class GPUBoost(Library):
             "max_leaves": settings.max_leaves,
             "reg_lambda": settings.l2,
             "min_child_weight": settings.min_child_weight,
+            "min_child_samples": settings.min_child_samples if settings.min_child_samples > 1 else "auto",
             "subsample": settings.sampled_share,
             "colsample_bytree": settings.sampled_share,
             "colsample_bynode": 1,

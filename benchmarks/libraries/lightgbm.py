@@ -34,7 +34,7 @@ class LightGBM(Library):
             "max_bin": settings.bins,
             "lambda_l2": settings.l2,
             "min_sum_hessian_in_leaf": settings.min_child_weight,
-            "min_data_in_leaf": 1,
+            "min_data_in_leaf": settings.min_child_samples,
             "bagging_fraction": settings.sampled_share,
             "bagging_freq": int(settings.sampled_share < 1),
             "feature_fraction": settings.sampled_share,
