@@ -30,7 +30,7 @@ class Budget(NamedTuple):
 def _budget(backend: Backend, shape: Shape, trees: int, expansions: int, slot_bytes: int) -> Budget:
     """What the histogram memory of the smallest peer allows."""
     splits = shape.settings.max_splits
-    limits = backend.peers.gather(backend.wave_limits(slot_bytes * expansions, splits))
+    limits = backend.peers.gather(backend.wave_limits(slot_bytes, expansions, splits))
     memory, most_together, speculation = map(min, zip(*limits, strict=True))
     batches, last_level = -(-trees // most_together), -(-expansions // 2)
     together = -(-trees // batches)

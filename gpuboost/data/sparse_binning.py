@@ -7,11 +7,12 @@ import numpy as np
 
 from gpuboost.data.sparse_codes import dense_rows
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable import sparse
+from gpuboost_kernels.portable import sparse_filling
 from gpuboost_kernels.portable.binning import count_up_to
 from gpuboost_kernels.portable.layout import MISSING, cell_offsets, row_bytes
 from gpuboost_kernels.portable.maths import U
-from gpuboost_kernels.portable.sparse import ENTRIES_PER_FILTER_WORD, Edges, Entries, SparseRows
+from gpuboost_kernels.portable.sparse import ENTRIES_PER_FILTER_WORD, Entries, SparseRows
+from gpuboost_kernels.portable.sparse_filling import Edges
 from gpuboost_kernels.steps import Array
 
 DENSE_SHARE = 0.1  # a table that stores this share of its cells gets dense bins
@@ -56,7 +57,7 @@ def bin_sparse(matrix: Any, coding: SparseCoding, backend: Backend) -> Array:
         backend.xp.empty(0, np.int32),
     )
     values, edges = backend.to_device(matrix.data), _edges_on(backend, coding.edges)
-    backend.run(backend.map(sparse.bin_row, rows, values, edges, entries, cost=4 * per_row))
+    backend.run(backend.map(sparse_filling.bin_row, rows, values, edges, entries, cost=4 * per_row))
     codes = SparseRows(entries)
     return dense_rows(codes, backend) if matrix.nnz >= DENSE_SHARE * rows * features else codes
 

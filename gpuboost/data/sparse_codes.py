@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuboost.data.binning import empty_bins
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.portable import sparse
+from gpuboost_kernels.portable import sparse_filling
 from gpuboost_kernels.portable.sparse import SparseRows
 from gpuboost_kernels.steps import Array
 
@@ -20,7 +20,7 @@ def dense_rows(codes: Array, backend: Backend) -> Array:
     entries, features = codes.entries, len(codes.entries.zero_codes)
     rows = empty_bins(len(codes), features, backend, by_column=False).rows
     rows[:, :features] = entries.zero_codes
-    backend.run(backend.map(sparse.spread_row, len(rows), entries, rows, cost=len(entries.filters)))
+    backend.run(backend.map(sparse_filling.spread_row, len(rows), entries, rows, cost=len(entries.filters)))
     return rows
 
 
@@ -28,7 +28,9 @@ def stored_counts(codes: SparseRows, backend: Backend, stride: int = 1) -> np.nd
     """How many rows store each feature, as estimated from one row in `stride`."""
     offsets = backend.to_host(codes.entries.offsets).astype(np.int64)
     by_cell = backend.xp.zeros(int(offsets[-1]), np.int64)
-    backend.run(backend.scatter(sparse.count_cells, len(codes) // stride, by_cell, codes.entries, stride))
+    backend.run(
+        backend.scatter(sparse_filling.count_cells, len(codes) // stride, by_cell, codes.entries, stride)
+    )
     return stride * np.add.reduceat(backend.to_host(by_cell), offsets[:-1])
 
 
@@ -47,7 +49,7 @@ def with_columns(codes: SparseRows, backend: Backend) -> SparseRows:
     columns[...] = entries.zero_codes[chosen][:, None]
     entries = entries._replace(columns=columns, places=backend.to_device(places))
     targets = backend.to_device(targets.astype(np.int32))
-    backend.run(backend.map(sparse.fill_columns, rows, entries, targets, cost=len(entries.filters)))
+    backend.run(backend.map(sparse_filling.fill_columns, rows, entries, targets, cost=len(entries.filters)))
     return SparseRows(entries)
 
 
@@ -57,5 +59,5 @@ def take_rows(codes: SparseRows, picked: Array, backend: Backend) -> SparseRows:
     starts[1:] = xp.cumsum(xp.diff(source.starts)[picked])
     cells, filters = xp.empty(int(starts[-1]), np.uint32), source.filters.take(picked, axis=1)
     target = source._replace(starts=starts, cells=cells, filters=filters)
-    backend.run(backend.map(sparse.copy_row, len(picked), picked, source, target, cost=len(filters)))
+    backend.run(backend.map(sparse_filling.copy_row, len(picked), picked, source, target, cost=len(filters)))
     return SparseRows(target)

@@ -31,7 +31,7 @@ def learn_sparse_edges(
             found[feature] = own
         others = np.flatnonzero(~has_few)
         seen = _Distinct.of(sample, features[others])
-        for place, at in enumerate(others):
+        for place, at in enumerate(others.tolist()):
             if len(sampled := seen.column(place)) > max_bin:
                 varied.append(features[at])
             else:

@@ -70,7 +70,7 @@ class Sample:
         cells = np.minimum(keys, 2 * self.count)
         described = np.column_stack([places, self._sizes[places[:, 1]], cells, keys > cells])
         entries = 4 * int(cells.max())
-        side_by_side = backend.wave_limits(8 * entries * lanes, 1)[1]  # as for trees with such histograms
+        side_by_side = backend.wave_limits(8 * entries * lanes, 1, 1)[1]  # as for trees with such histograms
         at_once = 1 if takes_out else min(len(groupings), side_by_side)
         tables = backend.xp.empty((at_once * lanes, entries), np.int64)
         gains = backend.xp.zeros((lanes, len(groupings), len(PRIORS)), np.int64)

@@ -17,7 +17,8 @@ from gpuboost_kernels.peers import ALONE, Peers
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import TREE, Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.shapley import Tiles, Walks
-from gpuboost_kernels.portable.sparse import Entries, SparseRows, tree_adder, zero_bin_completer
+from gpuboost_kernels.portable.sparse import Entries, SparseRows, zero_bin_completer
+from gpuboost_kernels.portable.sparse_walk import tree_adder
 from gpuboost_kernels.portable.waves import built_slots, place_children
 from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order, launches
 
@@ -157,7 +158,7 @@ class Backend(ABC):
         """Writes the tile's codes to `bins.rows`, and to `bins.columns` unless that has no rows."""
 
     @abstractmethod
-    def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
+    def wave_limits(self, slot_bytes: int, slots: int, leaves: int) -> tuple[int, int, int]:
         """The bytes for stored histograms, the trees to grow at once, and a leaf-wise wave's width."""
 
     @abstractmethod

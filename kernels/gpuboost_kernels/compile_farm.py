@@ -21,7 +21,7 @@ MOST_PROCESSES = 4  # with more, the slowest kernel alone would set the time
 
 def share_out(jobs: list[Job], cores: int) -> None:
     """Whatever is not stored in the end is compiled when it is needed, as if there had been no helpers."""
-    pickled = cloudpickle.dumps(jobs)
+    pickled = cloudpickle.dumps(jobs)  # first, so that a kernel that cannot be sent fails on any machine
     helpers = min(cores, len(jobs) // JOBS_PER_PROCESS, MOST_PROCESSES) - 1
     if helpers < 1 or not Path(sys.executable or "").name.startswith("python"):  # as in a frozen program
         return

@@ -14,8 +14,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user, "gpuboost")
 
 
-def store(path: Path, content: bytes) -> None:
+def store(path: Path, symbol: str, code: bytes) -> None:
     """Other processes see the whole file or none. A cache that cannot be written is merely slow."""
+    content = symbol.encode() + b"\n" + code
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -23,12 +24,13 @@ def store(path: Path, content: bytes) -> None:
             partial.replace(path)
 
 
-def fetch(path: Path) -> bytes | None:
+def fetch(path: Path) -> tuple[str, bytes] | None:
     """What was stored, unless the file is absent or was damaged, as by a crash."""
     with suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
+            symbol, _, code = stored[32:].partition(b"\n")
+            return symbol.decode(), code
     return None
 
 

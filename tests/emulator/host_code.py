@@ -34,10 +34,11 @@ def load(compilation):
     fibers()
     machine = llvm.Target.from_default_triple().create_target_machine(opt=1, jit=True)
     path = cache_folder() / f"{compilation.key()}-emulated-{digest(Path(__file__).read_bytes())}"
-    if not (code := fetch(path)):
+    _, code = fetch(path) or ("", b"")
+    if not code:
         code = machine.emit_object(host_module(*compilation.llvm(), machine))
         if compilation.is_cacheable():
-            store(path, code)
+            store(path, "thread_main", code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

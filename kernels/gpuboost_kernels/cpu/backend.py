@@ -23,14 +23,16 @@ from gpuboost_kernels.cpu.binning import binning_kernel
 from gpuboost_kernels.cpu.compiler import compile_kernel, is_awaited
 from gpuboost_kernels.cpu.program import NativeProgram, call_in_turn
 from gpuboost_kernels.portable.binning import Coding, Tile
-from gpuboost_kernels.portable.layout import CODES, Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.reading import code_reader
 from gpuboost_kernels.portable.shapley import Tiles, Walks
-from gpuboost_kernels.portable.sparse import Entries, SparseRows, code_reader
+from gpuboost_kernels.portable.sparse import Entries, SparseRows
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
 ITEMS_PER_TASK = 16384  # less work than this is not worth handing to another thread
 TASKS_PER_THREAD = 4  # evens out threads that run at different speeds
 HISTOGRAM_BYTES = 1 << 30
+HISTOGRAM_BYTES_PER_THREAD = 1 << 20  # a larger histogram gives several threads work by itself
 
 
 class CpuBackend(Backend):
@@ -41,6 +43,7 @@ class CpuBackend(Backend):
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self.most_tasks = TASKS_PER_THREAD * threads if threads > 1 else 1  # in a launch
 
     def active(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -59,7 +62,7 @@ class CpuBackend(Backend):
 
     def tasks(self, work: int) -> tuple[int]:
         """The grid for a launch that is worth about `work` rows of simple arithmetic."""
-        return (blocks_for(work, ITEMS_PER_TASK, TASKS_PER_THREAD * self.threads if self.threads > 1 else 1),)
+        return (blocks_for(work, ITEMS_PER_TASK, self.most_tasks),)
 
     def map(self, item: Function, size: Size, *args: Any, cost: int = 1) -> Launch:
         count, lanes = as_pair(size)
@@ -88,10 +91,11 @@ class CpuBackend(Backend):
     def _scatter(self, item: Function, count: int, tables: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(lifting.scatter_kernel(item), (len(tables),), (count, tables, args))
 
-    def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
+    def wave_limits(self, slot_bytes: int, slots: int, leaves: int) -> tuple[int, int, int]:
         """Waves cost little here, so speculation is kept just wide enough to occupy the threads."""
-        trees = min(self.threads, HISTOGRAM_BYTES // bytes_per_tree)
-        return HISTOGRAM_BYTES, max(trees, 1), max(self.threads, leaves // 32)
+        trees = min(self.threads, HISTOGRAM_BYTES // (slot_bytes * slots))
+        width = max(self.threads, leaves // 32) // (1 + slot_bytes // HISTOGRAM_BYTES_PER_THREAD)
+        return HISTOGRAM_BYTES, max(trees, 1), max(width, 1)
 
     def feature_blocks(self, features: int) -> int:
         return -(-features // histogram.BLOCK_FEATURES)
@@ -104,23 +108,10 @@ class CpuBackend(Backend):
         """If nothing must come between, a histogram is scanned while it is still in the cache."""
         if self.peers.size > 1 or isinstance(bins.rows, SparseRows):
             return super().splitter(search, growth, bins)
-        return self._dense_builder(search, growth, bins, scans=True)
+        return splitting.building_stage(self, search, growth, bins, scans=True)
 
-    def _dense_builder(self, search: Search, growth: Growth, bins: Bins, scans: bool = False) -> Stage:
-        (most_trees, _, blocks), private = growth.candidates.storage.shape[:3], self._private(search, growth)
-        pieces = self.tasks(1 << 40)[0] // (most_trees * blocks)
-        partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, private.shape[2]), np.int64)
-
-        def find_splits(statistics: Array, nodes: int) -> Steps:
-            trees = len(statistics)
-            summands = histogram.Source(bins.rows, bins.rows.view(np.uint64), statistics), partials[:trees]
-            summing = Launch(histogram.piece_summer(search), (trees * blocks * pieces,), (growth, *summands))
-            return [
-                summing if pieces > 1 else [],
-                self._find(search, growth, trees, nodes, private, summands, scans),
-            ]
-
-        return find_splits
+    def _dense_builder(self, search: Search, growth: Growth, bins: Bins) -> Stage:
+        return splitting.building_stage(self, search, growth, bins, scans=False)
 
     def _sparse_builder(self, search: Search, growth: Growth, entries: Entries) -> Stage:
         spares = sparse_histogram.spare_histograms(self.threads, growth)
@@ -129,27 +120,7 @@ class CpuBackend(Backend):
         )
 
     def _scanner(self, search: Search, growth: Growth) -> Stage:
-        private = self._private(search, growth)
-        return lambda statistics, nodes: self._find(search, growth, len(statistics), nodes, private, (), True)
-
-    def _private(self, search: Search, growth: Growth) -> Array:
-        block_size = min(histogram.BLOCK_FEATURES * CODES * search.planes, growth.histograms.shape[2])
-        return np.empty((self.threads, 2, block_size), np.int64)
-
-    def _find(
-        self,
-        search: Search,
-        growth: Growth,
-        trees: int,
-        nodes: int,
-        private: Array,
-        summands: tuple,
-        scans: bool,
-    ) -> Launch:
-        items, tasks = -(-nodes // 2) * growth.candidates.storage.shape[2], self.tasks(1 << 40)[0]
-        parts = min(-(-2 * tasks // trees), items) if self.threads > 1 else 1
-        kernel = splitting.split_finder(search, bool(summands), scans)
-        return Launch(kernel, (trees * parts,), (growth, trees, private, summands))
+        return splitting.scanning_stage(self, search, growth)
 
     def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
         return shapley.credit_launch(self, walks, tiles, depth, interactions)

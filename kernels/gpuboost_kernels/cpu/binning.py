@@ -162,20 +162,25 @@ def _kernels(precision: type) -> tuple[Function, Function]:
             for column in range(tile.features):
                 feature = U(tile.first_feature + column)
                 origin = start * tile.row_stride + column * tile.feature_stride
-                for row in range(column % line, count if is_long else 0, line):  # the rows take turns
-                    prefetch(tile.values, origin + row * tile.row_stride + 2 * line)
-                for row in range(0, count if tile.row_stride == 1 else 0, line):
-                    prefetch(tile.values, origin + tile.feature_stride + row)
+                if is_long:
+                    for row in range(column % line, count, line):  # the rows take turns
+                        prefetch(tile.values, origin + row * tile.row_stride + 2 * line)
+                elif tile.row_stride == 1:
+                    for row in range(0, count, line):
+                        prefetch(tile.values, origin + tile.feature_stride + row)
                 for row in range(count):
                     values[row] = tile.values[U(origin + row * tile.row_stride)]
                 _bin_column(coding.thresholds[feature], values, count, codes, ladder)
                 for row in range(count):
                     words[row] = words[row] >> U(8) | U(codes[row]) << U(56)
                 byte = U(column % 8)
-                for row in range(count if byte == 7 or column == tile.features - 1 else 0):
-                    _store_word(words[row] >> U(56 - 8 * byte), bins.rows[U(first_row + row)], feature - byte)
-                for row in range(count if len(bins.columns) else 0):
-                    bins.columns[feature, U(first_row + row)] = codes[row]
+                if byte == 7 or column == tile.features - 1:
+                    for row in range(count):
+                        word = words[row] >> U(56 - 8 * byte)
+                        _store_word(word, bins.rows[U(first_row + row)], feature - byte)
+                if len(bins.columns):
+                    for row in range(count):
+                        bins.columns[feature, U(first_row + row)] = codes[row]
                 if coding.watched[feature]:
                     expected = coding.expected[feature]
                     for row in range(count):

@@ -44,15 +44,14 @@ class Entry(NamedTuple):
 def compile_kernel(kernel: Function, signature: Hashable) -> Entry:
     path = _cache_path(kernel, signature)
     if stored := fetch(path):
-        symbol, _, code = stored.partition(b"\n")
-        return _loaded(symbol.decode(), code)
+        return _loaded(*stored)
     from gpuboost_kernels.cpu.lowering import lowered
 
     if is_cacheable := SOURCES.is_cacheable(kernel):
         announce_compiling()
     made = lowered(kernel, signature, path.stem)
     if is_cacheable and made.stands_alone:
-        store(path, made.symbol.encode() + b"\n" + made.code)
+        store(path, made.symbol, made.code)
     return _loaded(made.symbol, made.code)
 
 

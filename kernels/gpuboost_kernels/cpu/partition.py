@@ -16,7 +16,7 @@ TILE_ROWS = 2048
 
 @cache
 def partition_kernel(code: Function) -> Function:
-    """`code` is that of `sparse.code_reader`."""
+    """`code` is that of `reading.code_reader`."""
 
     def partition(task: Task, growth: Growth, table: Array, trees: int) -> None:
         """A tile is sorted on the stack without a branch, then reserves room at both ends of its node."""

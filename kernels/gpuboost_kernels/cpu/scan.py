@@ -1,6 +1,7 @@
 """Finds the best split in one feature's histogram."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,17 @@ FULL_ROWS = 2  # for each bin, from which few bins are empty
 PADDED_KEYS = CODES + GROUP
 
 
+class Offer(NamedTuple):
+    """The splits that one feature offers a node: one after each of the first `size` codes."""
+
+    cells: Array
+    codes: Array
+    size: Scalar
+    below: Array  # int64 (planes, ROW): the sums up to each code, without the missing values
+    direction: Scalar
+    is_set: Scalar
+
+
 @cache
 def feature_scanner(search: Search) -> Function:
     planes, gradients, sets, symmetric = search.planes, search.gradients, search.sets, search.symmetric
@@ -43,56 +55,62 @@ def feature_scanner(search: Search) -> Function:
                 running[plane] += cells[U(codes[at] * planes + plane)]
                 below[plane, at] = running[plane]
 
-    def scan_feature(
-        cells: Array, growth: Growth, tree_at: int, place: int, number: int, best: Record
-    ) -> None:
+    def scan_feature(cells: Array, growth: Growth, at: int, place: int, number: int, best: Record) -> None:
         """Updates `best`. Bins are listed and summed first, so that scoring is one vectorised loop."""
-        tree, feature = growth.trees[tree_at], growth.features[number]
-        node = growth.nodes[tree_at, tree.fresh + place]
-        terms = terms_at(growth.settings, tree, node)
-        below, scores = scratch(running_size, np.int64, planes), scratch(CODES, np.float64)
-        extra, sums = scratch(planes, np.int64), scratch(planes, np.int64)
-        codes, is_set = scratch(CODES, np.uint8), sets and feature.is_set != 0
-        for plane in range(planes):
-            extra[plane], sums[plane] = 0, node.sums[plane]
-        only = 0
+        tree, feature = growth.trees[at], growth.features[number]
+        node = growth.nodes[at, tree.fresh + place]
+        terms, is_set = terms_at(growth.settings, tree, node), sets and feature.is_set != 0
+        codes, below = scratch(CODES, np.uint8), scratch(running_size, np.int64, planes)
+        drawn = 0
         if growth.settings.random_thresholds and not is_set:
-            only = drawn_threshold(cells, planes, node, feature)
-        count = only if only else np.int64(feature.width) - 1
+            drawn = drawn_threshold(cells, planes, node, feature)
+        count = drawn if drawn else np.int64(feature.width) - 1
         # An empty bin repeats the score of the one before and loses the tie, so a few do no harm.
-        if only or symmetric or (node.count > FULL_ROWS * count and cells[planes] != 0 and not is_set):
-            for at in range(count):
-                codes[at] = at + 1
+        if drawn or symmetric or (node.count > FULL_ROWS * count and cells[planes] != 0 and not is_set):
+            for index in range(count):
+                codes[index] = index + 1
         else:
             count = _list_occupied(cells, np.int64(feature.width), planes, codes)
         if sets and is_set:
             _rank_categories(cells, count, planes, terms, codes)
         accumulate(cells, codes, count, below)
-        if only:
-            count, codes[0] = 1, only
+        if drawn:
+            count, codes[0] = 1, drawn
             for plane in range(planes):
-                below[plane, 0] = below[plane, only - 1]
-        direction, improved = feature.direction, False
+                below[plane, 0] = below[plane, drawn - 1]
+        offer = Offer(cells, codes, count, below, feature.direction, is_set)
         if symmetric:
-            own, unit, gains = (
-                node_score(sums, gradients, terms),
-                gain_unit(tree),
-                growth.gains[tree_at, place],
+            write_gains(offer, node, terms, gain_unit(tree), growth.gains[at, place], feature.offset + 1)
+        else:
+            keep_best(offer, node, terms, number, best)
+
+    def write_gains(offer: Offer, node: Record, terms: Terms, unit: Scalar, gains: Array, first: int) -> None:
+        """With the missing values on the right, and in the second half of `gains` on the left."""
+        cells, _, count, below, direction, _ = offer
+        missing, sums = scratch(planes, np.int64), scratch(planes, np.int64)
+        for plane in range(planes):
+            missing[plane], sums[plane] = 0, node.sums[plane]
+        own, right, left = node_score(sums, gradients, terms), gains[first:], gains[len(gains) // 2 + first :]
+        for at in range(count):
+            right[at] = left[at] = level_gain(
+                split_score(below, at, missing, sums, terms, direction), own, unit
             )
-            right, left = gains[feature.offset + 1 :], gains[len(gains) // 2 + feature.offset + 1 :]
-            for at in range(count):
-                right[at] = left[at] = level_gain(
-                    split_score(below, at, extra, sums, terms, direction), own, unit
-                )
-            for plane in range(planes):
-                extra[plane] = cells[plane]
-            for at in range(count if cells[0] else 0):
-                left[at] = level_gain(split_score(below, at, extra, sums, terms, direction), own, unit)
-            return
+        for plane in range(planes):
+            missing[plane] = cells[plane]
+        for at in range(count if cells[0] else 0):
+            left[at] = level_gain(split_score(below, at, missing, sums, terms, direction), own, unit)
+
+    def keep_best(offer: Offer, node: Record, terms: Terms, number: int, best: Record) -> None:
+        """`missing` is what the missing values add to the left child: first nothing, then their sums."""
+        cells, codes, count, below, direction, is_set = offer
+        missing, sums = scratch(planes, np.int64), scratch(planes, np.int64)
+        scores, improved = scratch(CODES, np.float64), False
+        for plane in range(planes):
+            missing[plane], sums[plane] = 0, node.sums[plane]
         for missing_left in range(2 if cells[0] else 1):
             rivals, top = 0, best.gain
             for at in range(count):
-                scores[at] = split_score(below, at, extra, sums, terms, direction)
+                scores[at] = split_score(below, at, missing, sums, terms, direction)
                 rivals += (scores[at] >= top) & (scores[at] > NO_SPLIT)
             chosen, rule = -1, np.int64(best.rule)
             for at in range(count if rivals else 0):
@@ -103,8 +121,8 @@ def feature_scanner(search: Search) -> Function:
                 best.gain, best.rule, improved = top, rule, True
             for plane in range(planes):
                 if chosen >= 0:
-                    best.left_sums[plane] = below[plane, chosen] + extra[plane]
-                extra[plane] = cells[plane]
+                    best.left_sums[plane] = below[plane, chosen] + missing[plane]
+                missing[plane] = cells[plane]
         if improved:
             best.rule = settle_missing(best.rule, cells[0], best.left_sums[0], sums[0])
         if sets and improved and is_set:

@@ -1,17 +1,61 @@
 """Builds, subtracts and scans two siblings' histograms in one go, while they are in the cache."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from gpuboost_kernels.backend import Stage
 from gpuboost_kernels.cpu.compiler import Task
-from gpuboost_kernels.cpu.histogram import Block, Source, block_of, pieces_of, row_summer
+from gpuboost_kernels.cpu.histogram import (
+    BLOCK_FEATURES,
+    Block,
+    Source,
+    block_of,
+    piece_summer,
+    pieces_of,
+    row_summer,
+)
 from gpuboost_kernels.cpu.scan import feature_scanner
 from gpuboost_kernels.portable.criterion import NO_SPLIT, Terms, terms_at
 from gpuboost_kernels.portable.eligibility import is_eligible, place_in_tree
-from gpuboost_kernels.portable.layout import ROOT, Growth, Search
+from gpuboost_kernels.portable.layout import CODES, ROOT, Bins, Growth, Search
 from gpuboost_kernels.portable.routing import LEAF_RULE
-from gpuboost_kernels.steps import Array, Function, Record, Scalar
+from gpuboost_kernels.steps import Array, Function, Launch, Record, Scalar, Steps
+
+
+def building_stage(backend: Any, search: Search, growth: Growth, bins: Bins, scans: bool) -> Stage:
+    """Large nodes are first summed in pieces, if the blocks of features are too few for the threads."""
+    (most_trees, _, blocks), private = growth.candidates.storage.shape[:3], _private(backend, search, growth)
+    pieces = backend.most_tasks // (most_trees * blocks)
+    partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, private.shape[2]), np.int64)
+
+    def steps(statistics: Array, nodes: int) -> Steps:
+        trees = len(statistics)
+        summands = Source(bins.rows, bins.rows.view(np.uint64), statistics), partials[:trees]
+        summing = Launch(piece_summer(search), (trees * blocks * pieces,), (growth, *summands))
+        grid = _grid(backend, growth, trees, nodes)
+        finding = Launch(split_finder(search, True, scans), grid, (growth, trees, private, summands))
+        return summing if pieces > 1 else [], finding
+
+    return steps
+
+
+def scanning_stage(backend: Any, search: Search, growth: Growth) -> Stage:
+    kernel, private = split_finder(search, False, True), _private(backend, search, growth)
+    return lambda statistics, nodes: Launch(
+        kernel, _grid(backend, growth, len(statistics), nodes), (growth, len(statistics), private, ())
+    )
+
+
+def _private(backend: Any, search: Search, growth: Growth) -> Array:
+    block_size = min(BLOCK_FEATURES * CODES * search.planes, growth.histograms.shape[2])
+    return np.empty((backend.threads, 2, block_size), np.int64)
+
+
+def _grid(backend: Any, growth: Growth, trees: int, nodes: int) -> tuple[int]:
+    items = -(-nodes // 2) * growth.candidates.storage.shape[2]
+    return (trees * (min(-(-2 * backend.most_tasks // trees), items) if backend.threads > 1 else 1),)
 
 
 @cache

@@ -18,8 +18,9 @@ from gpuboost_kernels.cuda.team import TEAM_THREADS
 from gpuboost_kernels.cuda.upload import uploaded
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
+from gpuboost_kernels.portable.reading import code_reader
 from gpuboost_kernels.portable.shapley import Tiles, Walks
-from gpuboost_kernels.portable.sparse import Entries, code_reader
+from gpuboost_kernels.portable.sparse import Entries
 from gpuboost_kernels.steps import Array, Function, Launch, Steps
 
 THREADS = 256
@@ -99,9 +100,9 @@ class CudaBackend(Backend):
     def _scatter(self, item: Function, count: int, tables: Array, args: tuple[Any, ...]) -> Launch:
         return Launch(lifting.scatter_kernel(item), self.grid(count), (count, tables, args), THREADS)
 
-    def wave_limits(self, bytes_per_tree: int, leaves: int) -> tuple[int, int, int]:
+    def wave_limits(self, slot_bytes: int, slots: int, leaves: int) -> tuple[int, int, int]:
         budget = min(HISTOGRAM_BYTES, self.free_bytes() // 4)
-        return budget, min(max(budget // bytes_per_tree, 1), MOST_TREES), leaves
+        return budget, min(max(budget // (slot_bytes * slots), 1), MOST_TREES), leaves
 
     def feature_blocks(self, features: int) -> int:
         return blocks_for(features, scan.WARPS, MOST_FEATURE_BLOCKS)

@@ -112,11 +112,10 @@ class Compilation:
         """From the disk cache if it is there."""
         path = self._cache_path(architecture)
         if stored := fetch(path):
-            entry, _, code = stored.partition(b"\n")
-            return Cubin(entry.decode(), code)
+            return Cubin(*stored)
         cubin = Cubin(self.llvm()[0], _assemble(self.ptx(architecture), architecture))
         if self.is_cacheable():
-            store(path, cubin.entry.encode() + b"\n" + cubin.code)
+            store(path, *cubin)
         return cubin
 
 

@@ -30,7 +30,11 @@ class Gpu:
         self.multiprocessors = device.attributes["MultiProcessorCount"]
         self.architecture = divmod(int(device.compute_capability), 10)
         if self.architecture < OLDEST_ARCHITECTURE:
-            raise RuntimeError("its compute capability is {}.{}, below 7.5".format(*self.architecture))
+            raise RuntimeError(
+                "its compute capability is {}.{}, below {}.{}".format(
+                    *self.architecture, *OLDEST_ARCHITECTURE
+                )
+            )
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -77,9 +81,8 @@ class Gpu:
 
     def bind(self, launch: Launch) -> Callable[[], None]:
         """Compiles and loads the kernel; calling the result launches it."""
-        function = _load(
-            launch.kernel, signature(launch.args), launch.threads, launch.shared_bytes, self.number
-        )
+        source = launch.kernel, signature(launch.args), launch.threads
+        function = _load(source, launch.shared_bytes, self.architecture, self.number)
         scalars = tuple(flatten(launch.args, lambda array: array.data.ptr))
         return lambda: function(launch.grid, (launch.threads,), scalars, shared_mem=launch.shared_bytes)
 
@@ -96,9 +99,9 @@ class Gpu:
 
 
 @cache
-def _load(kernel: Function, described: Hashable, threads: int, shared_bytes: int, number: int) -> Any:
-    architecture = divmod(int(cupy.cuda.Device(number).compute_capability), 10)
-    cubin = Compilation(kernel, described, threads).cubin(architecture)
+def _load(source: tuple[Function, Hashable, int], shared_bytes: int, architecture: Any, number: int) -> Any:
+    """A module belongs to the GPU of that `number`."""
+    cubin = Compilation(*source).cubin(architecture)
     module = cupy.cuda.Module()
     module.load(cubin.code)
     function = module.get_function(cubin.entry)

@@ -18,7 +18,7 @@ TILE_ROWS = WARP * LANE_ROWS
 
 @cache
 def partition_kernel(code: Function) -> Function:
-    """`code` is that of `sparse.code_reader`."""
+    """`code` is that of `reading.code_reader`."""
 
     def partition(growth: Growth, table: Array) -> None:
         """One pass. A warp takes a tile, and reserves room at both ends of its node with one atomic.
