@@ -23,11 +23,13 @@ def without_rare_features(backend: Backend, bins: Bins, shape: Shape) -> tuple[B
     if not isinstance(bins.rows, SparseRows):
         return bins, shape
     xp, whole, sizes = backend.xp, bins.rows.entries, np.diff(cell_offsets(shape.features["width"]))
-    if len(whole.cells) > MOST_ENTRIES_PER_CELL * sizes.sum():
+    least, most_kept = max(shape.settings.min_child_samples, 1), MOST_KEPT_SHARE * sizes.sum()
+    is_common = shape.features["width"] - 2 >= least  # each edge stands for a stored value
+    if sizes[is_common].sum() > most_kept or len(whole.cells) > MOST_ENTRIES_PER_CELL * sizes.sum():
         return bins, shape
-    is_kept = stored_counts(bins.rows, backend) >= max(shape.settings.min_child_samples, 1)
+    is_kept = stored_counts(bins.rows, backend) >= least
     is_kept[0] = True
-    if sizes[is_kept].sum() > MOST_KEPT_SHARE * sizes.sum():
+    if sizes[is_kept].sum() > most_kept:
         return bins, shape
     features = shape.features[is_kept]
     offsets = cell_offsets(features["width"])

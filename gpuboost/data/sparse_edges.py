@@ -1,5 +1,6 @@
 """The edges that a sparse table would get if it were dense, at a cost that follows its stored values."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -26,17 +27,14 @@ def learn_sparse_edges(
     found, varied = [NO_EDGES] * matrix.shape[1], []
     for features in _groups(columns):
         every = _Distinct.of(columns, features)
-        has_few = np.diff(every.starts) <= max_bin
-        for feature, own in zip(features[has_few].tolist(), every.edges(has_few), strict=True):
-            found[feature] = own
-        others = np.flatnonzero(~has_few)
+        for place, own in every.edges(max_bin):
+            found[features[place]] = own
+        others = np.flatnonzero(every.counts > max_bin)
         seen = _Distinct.of(sample, features[others])
-        for place, at in enumerate(others.tolist()):
-            if len(sampled := seen.column(place)) > max_bin:
-                varied.append(features[at])
-            else:
-                mended = edges.mended_edges(sampled, every.column(at), max_bin)
-                found[features[at]] = edges.midpoints(sampled[:-1], sampled[1:]) if mended is None else mended
+        varied += features[others[seen.counts > max_bin]].tolist()
+        for place, own in seen.edges(max_bin):
+            mended = edges.mended_edges(seen.column(place), every.column(others[place]), max_bin)
+            found[features[others[place]]] = own if mended is None else mended
     for part in spans(0, len(varied), max(1, TILE_BYTES // (sample.shape[0] * sample.dtype.itemsize))):
         block = sample[:, varied[part]].toarray()
         with Reader(Table(None, block.shape[1], range(len(block)), block), {}, backend, workers) as reader:
@@ -71,12 +69,17 @@ class _Distinct(NamedTuple):
         kept = np.flatnonzero(is_new & (values == values))
         return cls(values[kept], kept.searchsorted(starts))
 
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
     def column(self, place: int) -> np.ndarray:
         return self.values[self.starts[place] : self.starts[place + 1]]
 
-    def edges(self, chosen: np.ndarray) -> list[np.ndarray]:
-        """For each chosen column, an edge between each two of its values."""
-        counts = np.diff(self.starts)
-        values, ends = self.values[np.repeat(chosen, counts)], counts[chosen].cumsum()
+    def edges(self, most: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The place of each column that has at most so many values, and an edge between each two of them."""
+        chosen = self.counts <= most
+        values, ends = self.values[np.repeat(chosen, self.counts)], self.counts[chosen].cumsum().tolist()
         between = edges.midpoints(values[:-1], values[1:])
-        return [between[first : max(last - 1, first)] for first, last in pairwise([0, *ends.tolist()])]
+        for place, (first, last) in zip(np.flatnonzero(chosen).tolist(), pairwise([0, *ends]), strict=True):
+            yield place, between[first : max(last - 1, first)]
