@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.model_selection import cross_val_score
 
 from benchmarks.interfaces import pandas_frame
 from benchmarks.libraries import LIBRARIES
@@ -68,10 +67,6 @@ class Workflows:
     def _predicting(self, features) -> Job:
         model = self.new().fit(features, self.y)
         return lambda: model.predict_proba(features)
-
-    def _cross_validated(self):
-        """The peers' own `cv` also scores every round, which is more work."""
-        return cross_val_score(self.new(), self.X, self.y, scoring="neg_log_loss", cv=FOLDS)
 
     def _mixed_frame(self) -> pd.DataFrame:
         """Floats, integers and booleans in turn."""
@@ -178,6 +173,11 @@ class XGBoostWorkflows(Workflows):
     def _continued(self):
         return self.new().fit(self.X, self.y, xgb_model=self.model)
 
+    def _cross_validated(self):
+        return self.module.cv(
+            self.parameters, self.module.DMatrix(self.X, self.y), self.settings.rounds, nfold=FOLDS
+        )
+
     def _tabulated(self):
         return self.model.get_booster().trees_to_dataframe()
 
@@ -197,6 +197,12 @@ class LightGBMWorkflows(Workflows):
 
     def _continued(self):
         return self.new().fit(self.X, self.y, init_model=self.model)
+
+    def _cross_validated(self):
+        parameters = self.parameters | {"metric": "binary_logloss"}
+        return self.module.cv(
+            parameters, self.module.Dataset(self.X, self.y), self.settings.rounds, nfold=FOLDS
+        )
 
     def _tabulated(self):
         return self.model.booster_.trees_to_dataframe()
