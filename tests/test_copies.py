@@ -49,11 +49,11 @@ def test_just_the_copies_share_a_key_in_dense_and_sparse_tables(device):
     np.testing.assert_array_equal(keys_of(sparse.csr_array(x[REPEATS]), y[REPEATS], device), keys)
 
 
-def test_ids_tell_equal_rows_apart():
+def test_copies_are_found_though_each_got_its_own_id():
     x, y = numeric_table(500)
     frame = pd.DataFrame(x[REPEATS]).add_prefix("x")
-    assert keys_of(frame, y[REPEATS]) is not None
-    assert keys_of(frame.assign(id=frame.index.astype(str)), y[REPEATS]) is None
+    keys = keys_of(frame.assign(id=frame.index.astype(str)), y[REPEATS])
+    np.testing.assert_array_equal(keys == keys[:, None], np.equal.outer(REPEATS, REPEATS))
 
 
 def test_a_table_that_is_repeated_whole_has_copies_however_often():

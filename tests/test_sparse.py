@@ -87,6 +87,12 @@ def test_edges_where_the_sample_misses_values(device, max_bin, dtype, monkeypatc
     assert_same_bins(sparse.csr_array(x), x, device, max_bin=max_bin)
 
 
+@pytest.mark.filterwarnings("error")
+def test_infinities_in_neighbouring_columns():
+    x = np.array([[np.inf, -np.inf], [0, 0]])
+    assert_same_bins(sparse.csr_array(x), x)
+
+
 def test_a_matrix_that_is_dense_enough_gets_dense_bins(device):
     x = table(300)[0][:, :6]
     assert not isinstance(assert_same_bins(sparse.csr_array(x), x, device).rows, SparseRows)

@@ -38,7 +38,8 @@ def without_rare_features(backend: Backend, bins: Bins, shape: Shape) -> tuple[B
     targets[np.repeat(is_kept, sizes)] = np.arange(offsets[-1])
 
     cells, kept_before = backend.to_device(targets)[whole.cells], xp.zeros(len(whole.cells) + 1, np.int64)
-    xp.cumsum(cells >= 0, out=kept_before[1:])
+    kept_before[1:] = cells >= 0
+    xp.cumsum(kept_before, out=kept_before)
     entries = whole._replace(
         starts=kept_before[whole.starts],
         cells=cells[cells >= 0].view(np.uint32),

@@ -24,12 +24,11 @@ def keys_of_copies(dataset: Dataset, targets: Array) -> np.ndarray | None:
     """A number for each row, which its copies share; None if there are hardly any copies.
 
     Equal rows are no copies if new rows will equal them too. The signs of that are columns that allow few
-    different rows, targets that differ, that most rows come again and again, as a catalogue's items do,
-    or ids that tell them apart.
+    different rows, targets that differ, or that most rows come again and again, as a catalogue's items do.
     """
     shard = dataset.shard
     least = max(FEWEST_COPIES, BEYOND_CHANCE * shard.total / _possible_rows(dataset.schema))
-    if least >= 1 or dataset.schema.identifiers:
+    if least >= 1:
         return None
     keys = _row_keys(dataset)
     rows = np.flatnonzero(keys <= U(2**64 - 1) // U(-(-shard.total // SAMPLE_ROWS)))  # with all their copies

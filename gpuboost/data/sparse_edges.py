@@ -80,6 +80,7 @@ class _Distinct(NamedTuple):
         """The place of each column that has at most so many values, and an edge between each two of them."""
         chosen = self.counts <= most
         values, ends = self.values[np.repeat(chosen, self.counts)], self.counts[chosen].cumsum().tolist()
-        between = edges.midpoints(values[:-1], values[1:])
+        with np.errstate(invalid="ignore"):  # where one column's end meets the next one's start
+            between = edges.midpoints(values[:-1], values[1:])
         for place, (first, last) in zip(np.flatnonzero(chosen).tolist(), pairwise([0, *ends]), strict=True):
             yield place, between[first : max(last - 1, first)]
