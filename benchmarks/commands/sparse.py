@@ -44,6 +44,9 @@ class SparseXGBoost(XGBoost):
         return model.inplace_predict(features)
 
 
+PEERS = {"xgboost": SparseXGBoost(), "lightgbm": LIBRARIES["lightgbm"]}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=[*KINDS], help="of values")
     parser.add_argument("--rows", type=options.count, default=1_000_000, help="to train on")
@@ -51,15 +54,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-row", type=options.count, default=50, help="values drawn for each row")
     parser.add_argument("--rounds", type=options.count, default=20, help="of boosting")
     parser.add_argument("--depth", type=options.count, default=6, help="of the trees")
-    parser.add_argument("--leaf-rows", type=options.count, default=1, help="the fewest that a leaf may have")
+    parser.add_argument("--leaf-rows", type=options.count, default=1, help="the fewest; XGBoost has no limit")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["xgboost"], help="to time too")
     options.add_machine_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    peers = [LIBRARIES["lightgbm"]] + [SparseXGBoost()] * (
-        arguments.leaf_rows == 1
-    )  # which has no such limit
-    libraries = [GPUBOOST, *peers]
+    libraries = [GPUBOOST, *map(PEERS.get, arguments.peers)]
     report.print_heading("Sparse input", libraries)
     print(METHOD)
     rows = []
