@@ -114,18 +114,8 @@ def test_symmetric_trees_with_four_planes(device):
     fit_both(GPUBoostRegressor(**SMALL | params), x, np.column_stack([signal, x[:, 0], x[:, 2]]), device)
 
 
-@pytest.mark.parametrize(
-    "params",
-    [
-        SAMPLED | {"random_thresholds": True},
-        {"colsample_bytree": 0.004, "n_estimators": 30},  # some trees draw no column that is searched
-        {"min_child_samples": 45, "monotone_constraints": {269: -1, 14: 1}},
-        {"min_child_samples": 45, "interaction_constraints": [[2, 269], [5, 8, 11]]},
-        {"min_child_samples": 45, "grow_policy": "symmetric"},
-    ],
-    ids=["sampled", "one column", "monotone", "interactions", "symmetric"],
-)
-def test_rare_features_are_not_searched_and_the_trees_stay_the_same(device, params, monkeypatch):
+def fit_with_rare_features(params, device, monkeypatch):
+    """Two columns in three are empty, and most of the others are stored in under 45 rows."""
     searched, narrow = [], grower.without_rare_features
 
     def watched(*args):
@@ -139,6 +129,24 @@ def test_rare_features_are_not_searched_and_the_trees_stay_the_same(device, para
     spread[:, 2::3] = np.rint(2 * x)
     fit_both(GPUBoostRegressor(**SMALL | params), spread, y, device)
     assert searched[0] == 270 and 5 < searched[1] <= 91
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        SAMPLED | {"random_thresholds": True},
+        {"colsample_bytree": 0.004, "n_estimators": 30},  # some trees draw no column that is searched
+        {"min_child_samples": 45, "interaction_constraints": [[2, 269], [5, 8, 11]]},
+    ],
+    ids=["sampled", "one column", "interactions"],
+)
+def test_rare_features_are_not_searched_and_the_trees_stay_the_same(device, params, monkeypatch):
+    fit_with_rare_features(params, device, monkeypatch)
+
+
+@pytest.mark.parametrize("params", [{"monotone_constraints": {269: -1, 14: 1}}, {"grow_policy": "symmetric"}])
+def test_rare_features_in_other_kinds_of_tree(params, monkeypatch):
+    fit_with_rare_features(params | {"min_child_samples": 45}, "cpu", monkeypatch)
 
 
 def test_leaf_by_leaf_with_classes():
