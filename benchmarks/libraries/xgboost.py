@@ -23,10 +23,7 @@ class XGBoost(Library):
         if device != "cpu" and not _has_gpu(self.module):
             raise UnsupportedError("it finds no GPU")
 
-    def bin(self, table, settings):
-        return self._matrix(table, settings)
-
-    def _matrix(self, table, settings, reference=None):
+    def bin(self, table, settings, reference=None):
         return self.module.QuantileDMatrix(
             self.training_features(table, settings),
             table.labels,
@@ -41,9 +38,8 @@ class XGBoost(Library):
         if settings.watches_auc:
             held_out = replace(table, features=table.held_out_features, labels=table.held_out_labels)
             parameters["eval_metric"] = "auc"
-            watched = [(self._matrix(held_out, settings, dataset), "held_out")]
-        model = self.module.train(parameters, dataset, settings.rounds, evals=watched, verbose_eval=False)
-        return model
+            watched = [(self.bin(held_out, settings, dataset), "held_out")]
+        return self.module.train(parameters, dataset, settings.rounds, evals=watched, verbose_eval=False)
 
     def parameters(self, table, settings):
         self.require(settings.device)

@@ -79,16 +79,16 @@ def level_gain(score: Scalar, own: Scalar, unit: Scalar) -> Scalar:
 
 @cache
 def split_scorer(search: Search) -> Function:
-    gradients, counted, bounded = search.gradients, search.counted, search.bounded
+    gradients, counts, bounded = search.gradients, search.count_plane, search.bounded
 
     def split_score(below: Array, at: int, extra: Array, sums: Array, terms: Terms, direction: int) -> Scalar:
         """Both children's scores, or NO_SPLIT. The left child's sums are `below[:, at] + extra`."""
         left_h = below[0, at] + extra[0]
         right_h = sums[0] - left_h
         valid = (_widened(left_h) >= terms.min_weight) & (_widened(right_h) >= terms.min_weight)
-        if counted:
-            count = below[gradients + 1, at] + extra[gradients + 1]
-            valid &= (count >= terms.min_count) & (sums[gradients + 1] - count >= terms.min_count)
+        if counts:
+            count = below[counts, at] + extra[counts]
+            valid &= (count >= terms.min_count) & (sums[counts] - count >= terms.min_count)
         left = right = 0.0
         for plane in range(1, gradients + 1):
             left_g = below[plane, at] + extra[plane]

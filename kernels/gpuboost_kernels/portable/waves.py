@@ -109,7 +109,7 @@ def built_slots(fresh: int, size: int, stored: int) -> tuple[tuple[int, int], tu
 @cache
 def wave_planner(search: Search, enqueue: Function) -> Function:
     """`enqueue` is the growth policy (see `ordering`)."""
-    gradients, planes, counted, sets = search.gradients, search.planes, search.counted, search.sets
+    gradients, planes, counts, sets = search.gradients, search.planes, search.count_plane, search.sets
     bounded, symmetric = search.bounded, search.symmetric
 
     def may_split(settings: Settings, tree: Record, node: Record, side: int) -> bool:
@@ -117,7 +117,7 @@ def wave_planner(search: Search, enqueue: Function) -> Function:
         terms = terms_at(settings, tree, node)
         if symmetric:
             return node.depth + 1 < settings.max_depth
-        if counted and child_sum(node, side, gradients + 1) < 2 * terms.min_count:
+        if counts and child_sum(node, side, counts) < 2 * terms.min_count:
             return False
         return node.depth + 1 < settings.max_depth and child_sum(node, side, 0) >= 2 * terms.min_weight
 
