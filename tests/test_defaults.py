@@ -127,3 +127,11 @@ def test_predicted_variances_do_not_collapse():
     model = GPUBoostRegressor(objective="normal", n_estimators=100, device="cpu").fit(x[:4000], y[:4000, 0])
     means, variances = model.predict(x[4000:]).T
     assert np.mean(np.abs(y[4000:, 0] - means) < 1.96 * np.sqrt(variances)) > 0.85
+
+
+def test_dropout_takes_few_rounds_at_a_rate_that_suits_it():
+    x, y = numeric_table(1000)
+    model = GPUBoostRegressor(dropout_rate=0.1, refit=False, device="cpu").fit(x[:500], y[:500])
+    slow = GPUBoostRegressor(**model.params_ | {"learning_rate": 0.04}).fit(x[:500], y[:500])
+    assert model.n_estimators_ < 500 == model.params_["n_estimators"]
+    assert model.score(x[500:], y[500:]) > slow.score(x[500:], y[500:])

@@ -53,6 +53,8 @@ FEW_OUTLIERS, OUTLIER_ROUNDS = 10, 400
 REFIT_CELLS = 100_000_000  # beyond, the held-out rows add too little to be worth a second fit
 MOST_HELD_OUT = 100_000  # rows
 PATIENCE = 2.5  # over the learning rate: the rounds without progress that end a fit
+DART_RATE, DART_PATIENCE = 0.3, 50  # dropped rounds share out each step, and make the metric jump
+DART_REACH = 150  # over the learning rate: the most rounds, since its metric creeps down for thousands
 BY_ROWS = [  # at least so many rows: learning rate, leaves, most rounds
     (5_000_000, 0.15, 127, 1000),
     (1_000_000, 0.1, 127, 1000),
@@ -78,7 +80,8 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     choices = [plain(given, dataset, loss, each) for each in _tuned(given, dataset, loss)]
     for params in choices:
         patience = min(math.ceil(PATIENCE / params["learning_rate"]), params["n_estimators"])
-        params["early_stopping_rounds"] = params["early_stopping_rounds"] or max(patience, 10)
+        least = DART_PATIENCE if given["dropout_rate"] else 10
+        params["early_stopping_rounds"] = params["early_stopping_rounds"] or max(patience, least)
     first, *others = {
         repr([each[name] for name in given if is_auto(given[name])]): each for each in choices
     }.values()
@@ -121,6 +124,9 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
             ]
     if given["grow_policy"] != "symmetric" and _could_take_sets(dataset):
         choices.append({"category_encoding": "sets"})
+    if given["dropout_rate"]:
+        rate = DART_RATE if is_auto(given["learning_rate"]) else given["learning_rate"]
+        shared |= {"learning_rate": rate, "n_estimators": min(rounds, math.ceil(DART_REACH / rate))}
     affordable = rows <= TRIAL_ROWS and cells * loss.outputs <= TRIAL_WORK
     return [shared | each for each in (choices if affordable else choices[:1])]
 
