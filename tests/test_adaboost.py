@@ -7,7 +7,7 @@ from sklearn import ensemble
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from gpuboost import AdaBoostClassifier, AdaBoostRegressor, load
-from support import classes_of, fit_on_every_device, mixed_table, numeric_table
+from support import assert_same_model, classes_of, fit_on_every_device, mixed_table, numeric_table
 
 
 def tie_free(classes, rows=3000):
@@ -170,12 +170,24 @@ def test_every_device_agrees(cuda, classes, algorithm):
     [
         (AdaBoostClassifier(n_estimators="auto", learning_rate="auto", max_depth="auto"), (50, 1.0, 1)),
         (AdaBoostClassifier(max_leaves=6), (50, 1.0, None)),
+        (AdaBoostClassifier(grow_policy="leafwise"), (50, 1.0, None)),
+        (AdaBoostRegressor(max_depth=1, max_leaves=6), (50, 1.0, 1)),
         (AdaBoostRegressor(), (50, 1.0, 3)),
         (AdaBoostRegressor(max_leaves=6), (50, 1.0, None)),
         (AdaBoostRegressor(max_depth=3, max_leaves=6), (50, 1.0, 3)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:AdaBoost stopped")
 def test_what_auto_becomes(model, expected):
     x, signal = numeric_table(300)
     params = model.set_params(device="cpu").fit(x, signal > 0).params_
+    assert_same_model(model, type(model)(**params).fit(x, signal > 0))
     assert (params["n_estimators"], params["learning_rate"], params["max_depth"]) == expected
+
+
+def test_stages_outlast_another_fit():
+    x, y = numeric_table(200)
+    model = AdaBoostRegressor(n_estimators=3, device="cpu").fit(x, y)
+    expected, stages = model.predict(x), model.staged_predict(x)
+    model.fit(x, -y)
+    np.testing.assert_array_equal([*stages][-1], expected)

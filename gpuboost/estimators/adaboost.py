@@ -1,7 +1,6 @@
 """AdaBoost, with its theory as attributes."""
 
 from collections.abc import Iterator, Mapping
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -42,9 +41,11 @@ class Reweighted(Estimator):
     ) -> Choices:
         if data.dataset.base_margin is not None:
             raise ValueError(f"{type(self).__name__} takes no base_margin")
-        if isinstance(given["max_leaves"], Integral) and given["max_depth"] == 1:
-            given = {**given, "max_depth": None}  # a stump's depth is the default, which the leaves lift
-        return Choices(defaults.for_adaboost(given, data.dataset, 3 if loss.task == "regression" else 1))
+        if loss.task == "regression":
+            return Choices(defaults.for_adaboost(given, data.dataset, depth=3))
+        if given["max_depth"] == 1:  # the classifier's default, which a limit on leaves lifts
+            given = {**given, "max_depth": 1 if given["max_leaves"] is None else "auto"}
+        return Choices(defaults.for_adaboost(given, data.dataset, depth=1))
 
     def _record(self, name: str) -> np.ndarray:
         check_is_fitted(self)
@@ -154,12 +155,9 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
     def _method(self, setup: Setup) -> Method:
         return AdaBoostR2(setup)
 
-    def _medians(self, table: Any, rounds: int | None = None) -> Array:
-        backend = self._predicting_backend(table)
-        return weighted_medians(self.model_, self.estimator_weights_[:rounds], table, backend)
-
     def predict(self, X: Any) -> Array:
-        return self._medians(X)
+        backend = self._predicting_backend(X)
+        return weighted_medians(self.model_, self.estimator_weights_, X, backend)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination."""
@@ -168,10 +166,11 @@ class AdaBoostRegressor(RegressorMixin, Reweighted):
         return self._scored(r2_score, self.predict(X), y, sample_weight)
 
     def predict_raw(self, X: Any) -> Array:  # type: ignore[override]
-        return self._medians(X)
+        return self.predict(X)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:  # type: ignore[override]
-        return (self._medians(X, rounds + 1) for rounds in range(len(self.estimator_weights_)))
+        backend, model, weights = self._predicting_backend(X), self.model_, self.estimator_weights_
+        return (weighted_medians(model, weights[: last + 1], X, backend) for last in range(len(weights)))
 
     def _row_work(self, backend: Backend, offsets: np.ndarray, raw: bool) -> Work:
         return median_predictor(self.model_, self.estimator_weights_, backend)
