@@ -234,3 +234,14 @@ def test_a_fit_stays_on_the_callers_gpu_stream():
         assert cupy.cuda.get_current_stream() is stream
     finally:
         cupy.cuda.Stream.null.use()
+
+
+def test_what_cannot_be_predicted_or_scored_names_the_way():
+    x, y = numeric_table(100)
+    model = GPUBoostRegressor(objective="quantile", quantile=[0.1, 0.9], n_estimators=1, **PLAIN).fit(x, y)
+    with pytest.raises(TypeError, match="pass the table itself"):
+        model.predict(Dataset(x, y, device="cpu"))
+    with pytest.raises(ValueError, match="use evaluate"):
+        model.score(x, y)
+    with pytest.raises(TypeError, match=r"no parameter 'warm_start'$"):
+        gpuboost.AdaBoostClassifier(warm_start=True)

@@ -151,3 +151,12 @@ def test_a_placeholder_among_ids_does_not_set_their_type(tmp_path, spelling, pla
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(frame), model.predict(frame))
     assert model.score(frame, frame["x"]) > 0.4
+
+
+def test_labels_are_saved_or_else_refused_before_training(tmp_path):
+    x, model = np.arange(20.0)[:, None], GPUBoostClassifier(n_estimators=2, device="cpu")
+    bands = pd.cut(x[:, 0], 2)
+    with pytest.raises(ValueError, match=r"Interval.*astype\(str\)"):
+        model.fit(x, bands)
+    model.fit(x, np.array([*map(str, bands)], np.dtypes.StringDType())).save(tmp_path / "model")
+    assert load(tmp_path / "model", device="cpu").predict(x).tolist() == [*map(str, bands)]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -160,6 +160,9 @@ class Dataset:
 
     def __len__(self) -> int:
         return self.shard.count
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a Dataset holds only bins, for fit, eval_set and evaluate: pass the table itself")
 
     def __repr__(self) -> str:
         return f"Dataset({len(self)} rows, {self.schema.n_features} features, on {self.backend.name})"

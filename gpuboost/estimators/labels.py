@@ -14,6 +14,7 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
 MOST_CLASSES = 65535
+STORABLE = str, int, float, np.integer, np.floating, np.bool_
 FEW_LABELS = 1 << 17  # the host numbers so few in the time that a GPU takes to start
 
 
@@ -29,7 +30,7 @@ def placed(labels: Array, backend: Backend) -> Array:
 
 
 def _distinct(labels: Array, xp: Any) -> np.ndarray:
-    if labels.dtype == object:
+    if labels.dtype.kind in "OT":
         return np.array(sorted(set(labels.tolist())), object)
     return on_host(_library(labels, xp).unique(labels))
 
@@ -43,6 +44,11 @@ def find_classes(labels: Array, backend: Backend) -> np.ndarray:
     for label in classes.tolist():
         if isinstance(label, float) and label != int(label):
             raise ValueError(f"Unknown label type: y is continuous (it has {label}); use a regressor")
+        if classes.dtype == object and not isinstance(label, STORABLE):
+            raise ValueError(
+                f"Unknown label type: y has {label!r}, which a model file cannot hold. "
+                "Pass the labels as text or integers, such as y.astype(str)"
+            )
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}")
     return classes

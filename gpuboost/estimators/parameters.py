@@ -141,5 +141,6 @@ def check_names(
     for name in given:
         if name not in known:
             ours = [own for own, others in OTHER_NAMES.items() if own in known and name in others.split()]
-            ours += difflib.get_close_matches(name, known, n=1)
+            if name not in ALLOWED:  # another estimator's parameter is no misspelling
+                ours += difflib.get_close_matches(name, known, n=1)
             raise error(f"{estimator} has no parameter {name!r}" + (f"; use {ours[0]!r}" if ours else ""))

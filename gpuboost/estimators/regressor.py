@@ -13,6 +13,7 @@ from gpuboost.estimators.targets import numeric_targets, target_columns
 from gpuboost.losses import loss_for
 from gpuboost.losses.base import Loss
 from gpuboost.losses.normal import Normal
+from gpuboost.losses.quantile import Quantile
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -64,5 +65,7 @@ class GPUBoostRegressor(RegressorMixin, NumericTargets):
         from sklearn.metrics import r2_score  # slow to import
 
         predictions = self.predict(X, base_margin=base_margin)
+        if isinstance(self.model_.loss, Quantile) and predictions.ndim == 2:
+            raise ValueError("score takes one prediction a row; for several quantiles, use evaluate")
         means = predictions[:, 0] if isinstance(self.model_.loss, Normal) else predictions
         return self._scored(r2_score, means, y, sample_weight)

@@ -11,13 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.monitor import History
 from gpuboost.devices import backend_for
-from gpuboost.losses.user_arrays import name_of
+from gpuboost.losses.user_arrays import CUSTOM, name_of
 from gpuboost.model import file
 from gpuboost.model.state import model_from_state, model_state
 from gpuboost.paths import FilePath
 
 ESTIMATORS: dict[str, type] = {}
-CUSTOM = "custom:"  # so that the name is never taken for a built-in one
 
 
 def save(estimator: Any, path: FilePath, **entries: Any) -> None:

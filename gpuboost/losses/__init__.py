@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.losses.base import OBJECTIVES, Loss
 from gpuboost.losses.custom import custom_loss
-from gpuboost.losses.user_arrays import name_of
+from gpuboost.losses.user_arrays import name_of, refuse_stored_name
 
 for module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{module.name}")
@@ -23,6 +23,7 @@ def loss_for(task: str, params: Mapping[str, Any], size: int, estimator: type | 
     elif isinstance(chosen, str) and chosen in known:
         builder, own = known[chosen]
     else:
+        refuse_stored_name("objective", chosen)
         raise ValueError(
             f"objective must be one of {', '.join(map(repr, known))} or a function, not {chosen!r}"
         )

@@ -8,12 +8,22 @@ import numpy as np
 from gpuboost.data.arrays import on_host
 from gpuboost_kernels.steps import Array, Function
 
+CUSTOM = "custom:"  # before a function's name in a model file, so that it is never taken for a built-in one
+
 
 def name_of(function: Any) -> str:
     """What stands for a callable in a model file and in `evals_result_`."""
     if isinstance(function, partial) and not hasattr(function, "__name__"):
         return name_of(function.func)
     return getattr(function, "__name__", type(function).__name__)
+
+
+def refuse_stored_name(parameter: str, value: object) -> None:
+    if isinstance(value, str) and value.startswith(CUSTOM):
+        raise ValueError(
+            f"{parameter} was the function {value.removeprefix(CUSTOM)}, but a model file holds no code: "
+            f"pass it again, with set_params({parameter}=...)"
+        )
 
 
 def as_given(array: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 from gpuboost.losses.base import Loss
 from gpuboost.losses.custom import Custom
 from gpuboost.losses.examples import Examples
-from gpuboost.losses.user_arrays import name_of
+from gpuboost.losses.user_arrays import name_of, refuse_stored_name
 from gpuboost.metrics.base import METRICS, Measurement, Subject, mean_of
 from gpuboost.metrics.custom import custom_metric
 from gpuboost.metrics.stopping import loss_change, relative_loss
@@ -69,6 +69,7 @@ def _builders(eval_metric: Any, loss: Loss) -> dict[str, Builder]:
 
 
 def _builder(spelled: str, loss: Loss) -> Builder:
+    refuse_stored_name("eval_metric", spelled)
     name, separator, text = spelled.partition("@")
     if name not in METRICS and spelled == loss.metric:
         return _mean_loss
