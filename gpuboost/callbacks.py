@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from gpuboost.paths import FilePath
@@ -66,6 +67,7 @@ class Checkpoint(Callback):
 
     def after_round(self, state: Round) -> None:
         if (state.number + 1) % self.every == 0:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
             state.save(self.path)
 
 

@@ -202,7 +202,29 @@ def test_a_fit_with_a_holdout_resumes_from_any_checkpoint(tmp_path, params):
     whole = GPUBoostRegressor(device="cpu", learning_rate=0.3, callbacks=[KeepEach()], **params).fit(x, y)
     first, *_, last = sorted(tmp_path.iterdir())
     for path in (first, last):
-        assert_same_model(whole, load(path, device="cpu").set_params(warm_start=True).fit(x, y))
+        resumed = load(path, device="cpu").set_params(warm_start=True).fit(x, y)
+        assert_same_model(whole, resumed)
+        assert (resumed.evals_result_, resumed.best_score_) == (whole.evals_result_, whole.best_score_)
+
+
+def test_a_checkpoint_of_a_refit_takes_more_rounds(tmp_path):
+    (x, y), path = numeric_table(300), tmp_path / "new folder" / "model"
+    whole = GPUBoostRegressor(device="cpu", learning_rate=0.3, callbacks=[Checkpoint(path, 3)]).fit(x, y)
+    rounds = whole.n_estimators_ + 5
+    resumed = load(path, device="cpu").set_params(warm_start=True, n_estimators=rounds).fit(x, y)
+    longer = GPUBoostRegressor(**whole.params_ | {"n_estimators": rounds, "callbacks": None})
+    assert_same_model(resumed, longer.fit(x, y))
+
+
+@pytest.mark.parametrize("change", ["order", "groups", "share"])
+def test_warm_start_stops_early_only_on_the_rows_that_were_held_out(change):
+    x, y = numeric_table(300)
+    model = GPUBoostRegressor(n_estimators=3, early_stopping_rounds=9, warm_start=True, **PLAIN).fit(x, y)
+    assert model.set_params(n_estimators=6).fit(x, y).n_estimators_ == 6
+    model.set_params(n_estimators=9, validation_fraction=0.3 if change == "share" else "auto")
+    order = slice(None, None, -1 if change == "order" else 1)
+    with pytest.raises(ValueError, match="pass eval_set"):
+        model.fit(x[order], y[order], groups=np.arange(300) // 4 if change == "groups" else None)
 
 
 def test_a_saved_fit_keeps_its_history_on_a_weighted_eval_set(tmp_path):

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.data.arrays import first_true, on_host
+from gpuboost.data.arrays import first_true, on_host, rows_of
 from gpuboost.data.row_arrays import row_array
 from gpuboost.data.shards import Shard
 from gpuboost.data.workers import spans
 from gpuboost_kernels.portable.hashing import HOLDOUT, draw_key, mix
+from gpuboost_kernels.steps import Array
 
 PIECE_ROWS = 1 << 16  # keeps the hash's temporary arrays in the cache
 SPARE_DRAWS = 10  # with these, a small class hardly ever has too few contenders
@@ -73,6 +74,14 @@ def held_out(
     held[np.argpartition(-lasts if split == "last" else _draws(lasts, seed), count)[:count]] = True
     held[np.concatenate(shard.peers.gather(np.unique(units[is_in_lost_class(held[units])])))] = False
     return held[units]
+
+
+def fingerprint(shard: Shard, held: np.ndarray, targets: Array) -> int:
+    """Tells one set of held-out rows from another, by their places in the table and their first targets."""
+    rows = np.flatnonzero(held)
+    labels = on_host(rows_of(targets, rows)[:, 0]).astype(np.float64)
+    hashes = _draws(_draws(shard.numbers()[rows], 0) ^ labels.view(np.uint64), 0)
+    return int(shard.peers.total(int((hashes >> np.uint64(33)).sum())))
 
 
 def _count(sizes: Any, share: float, least: int = 0) -> Any:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.held_rows import groups_of, held_out
+from gpuboost.boosting.held_rows import fingerprint, groups_of, held_out
+from gpuboost.boosting.monitor import History
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
 from gpuboost.callbacks import as_callbacks, for_trials, repeatable
 from gpuboost.data.arrays import on_host, rows_of
@@ -17,8 +18,9 @@ from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
 LITTLE_LEARNING = 0.25  # rounds times the learning rate
-SPLIT = "validation_fraction", "validation_split", "random_state"
-ON_SPLIT, REFITTING = "split", "refit"  # the stages that a History may be from
+REFITTING = "refit"  # a stage that a History may be from; `_split_stage` names the others
+
+type Saver = Callable[[Outcome, FilePath], None]
 
 
 class Choices(NamedTuple):
@@ -36,25 +38,25 @@ class Holdout(NamedTuple):
     owns_data: bool  # the dataset's bins may be let go
 
 
-def train_with_holdout(
-    job: Job, holdout: Holdout, choices: Choices, save: Callable[[Outcome, FilePath], None]
-) -> Outcome:
-    params, dataset = job.params, job.data.dataset
+def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver) -> Outcome:
+    params, dataset, past = job.params, job.data.dataset, job.earlier and job.earlier.history
     groups = groups_of(dataset, holdout.groups)
-    if job.eval_sets or not params["early_stopping_rounds"]:
+    if job.eval_sets:
         return train(job, save)
-    if job.earlier and not (
-        job.earlier.history.stage == ON_SPLIT and all(job.earlier.params[k] == params[k] for k in SPLIT)
-    ):
-        raise ValueError(
-            "warm_start's model was trained on the rows that early stopping would hold out: pass eval_set"
-        )
+    if not params["early_stopping_rounds"]:
+        return _refit(job, past, save) if past and past.stage == REFITTING else train(job, save)
     held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
+    stage = _split_stage(job.data, held)
+    if past and past.stage != stage:
+        raise ValueError(
+            "warm_start's model may have been trained on the rows that early stopping would hold out: "
+            "pass eval_set"
+        )
     if not dataset.shard.peers.total(held.any()):
         return train(_for_rounds(job, params, blind_rounds), save)
     check_targets(job)  # on all the rows, so that an error names the first bad one
     dataset.release(rows_too=False)
-    trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=ON_SPLIT)
+    trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=stage)
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
@@ -74,9 +76,20 @@ def train_with_holdout(
             "differ from the rest, set n_estimators or pass another eval_set",
             stacklevel=2,
         )
-    refit = _for_rounds(job, {**best, "callbacks": callbacks}, rounds)
-    final = train(replace(refit, stage=REFITTING), save)
-    return final._replace(history=replace(history, records=final.history.records, stage=None))
+    return _refit(_for_rounds(job, {**best, "callbacks": callbacks}, rounds), history, save)
+
+
+def _refit(job: Job, on_split: History, save: Saver) -> Outcome:
+    """It measures nothing, so it and its checkpoints carry the metrics of the fit on the split."""
+
+    def described(outcome: Outcome, stage: str | None) -> Outcome:
+        return outcome._replace(history=replace(on_split, records=outcome.history.records, stage=stage))
+
+    return described(train(job, lambda outcome, path: save(described(outcome, REFITTING), path)), None)
+
+
+def _split_stage(data: Labelled, held: np.ndarray) -> str:
+    return f"split {fingerprint(data.dataset.shard, held, data.targets)}"
 
 
 def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
@@ -86,7 +99,7 @@ def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
         classes = on_host(events).astype(np.uint8)
     elif holdout.stratified and job.data.targets.shape[1] == 1:
         classes = on_host(job.data.targets)[:, 0]
-    share, split, seed = (job.params[name] for name in SPLIT)
+    share, split, seed = (job.params[k] for k in ("validation_fraction", "validation_split", "random_state"))
     held = held_out(
         shard, share, split, seed, groups, classes, lambda: keys_of_copies(job.data.dataset, job.data.targets)
     )

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.dart import Dart
 from gpuboost.boosting.gradient import GradientBoosting as GradientMethod
-from gpuboost.boosting.holdout import Choices, Holdout, train_with_holdout
+from gpuboost.boosting.holdout import REFITTING, Choices, Holdout, train_with_holdout
 from gpuboost.boosting.method import Method, Setup
 from gpuboost.boosting.training import Job, Labelled, Outcome, scored_by
 from gpuboost.data import Dataset
@@ -23,6 +23,7 @@ from gpuboost.estimators.parameters import check_names, check_values, is_auto
 from gpuboost.estimators.targets import target_columns
 from gpuboost.losses.base import Loss
 from gpuboost.losses.examples import check_offsets_shape
+from gpuboost.losses.user_arrays import CUSTOM
 from gpuboost.metrics import measure, metric_names
 from gpuboost.paths import FilePath
 from gpuboost_kernels.backend import Backend
@@ -135,7 +136,10 @@ class Estimator(Explaining, Exporting):
             return estimator
 
         def save(outcome: Outcome, path: FilePath) -> None:
-            adopt(copy(self), outcome).save(path)
+            checkpoint = adopt(copy(self), outcome)
+            if outcome.history.stage == REFITTING:  # early stopping is over, and has chosen the rounds
+                checkpoint.set_params(**{name: outcome.params[name] for name in continuing.ROUNDS})
+            checkpoint.save(path)
 
         holdout = Holdout(groups, classes is not None, owns_data=dataset is not table)
         adopt(self, train_with_holdout(job, holdout, choices, save))
@@ -155,7 +159,7 @@ class Estimator(Explaining, Exporting):
     def _labelled(self, dataset: Dataset, backend: Backend) -> Labelled:
         """The dataset with its labels as the fitted model's targets. Classes are not weighted."""
         given, model = self.get_params(deep=False) | {"class_weight": None}, self.model_
-        if str(given.get("objective")).startswith(saving.CUSTOM):  # labels are read alike without its code
+        if str(given.get("objective")).startswith(CUSTOM):  # labels are read alike without its code
             given["objective"] = getattr(type(self), "objective", None)
         if (columns_given := target_columns(dataset)) != model.loss.target_columns:
             raise ValueError(f"y has {columns_given} columns where {model.loss.target_columns} are expected")

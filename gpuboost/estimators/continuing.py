@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from gpuboost.boosting.holdout import REFITTING
 from gpuboost.boosting.training import Outcome
 from gpuboost.data import Dataset
 from gpuboost.estimators.parameters import is_auto
@@ -12,6 +11,7 @@ from gpuboost.estimators.saving import stored
 from gpuboost.losses.base import Loss
 
 FIXED = "multi_strategy", "category_encoding", "monotone_constraints", "interaction_constraints"
+ROUNDS = "n_estimators", "early_stopping_rounds"
 TREE_SIZE = "grow_policy", "max_depth", "max_leaves"
 
 
@@ -37,8 +37,8 @@ def check_continuation(given: Mapping[str, Any], earlier: Outcome, loss: Loss, d
 def inherited(given: Mapping[str, Any], earlier: Outcome) -> dict[str, Any]:
     """The given parameters, with the earlier fit's rounds where it is being resumed."""
     params, rounds = earlier.params, given["n_estimators"]
-    if earlier.history.stage == REFITTING or (is_auto(rounds) and not given["early_stopping_rounds"]):
-        given = {**given, **{name: params[name] for name in ("n_estimators", "early_stopping_rounds")}}
+    if is_auto(rounds) and not given["early_stopping_rounds"]:
+        given = {**given, **{name: params[name] for name in ROUNDS}}
     if earlier.model.rounds >= (
         params["n_estimators"] if is_auto(given["n_estimators"]) else given["n_estimators"]
     ):
