@@ -250,11 +250,14 @@ class Backend(ABC):
         self.record(steps, replayed=False)(1)
 
     def compile_ahead(self, steps: Steps) -> None:
-        """Optional before `record`: shares the compiling between cores."""
-        new = {(self.name, each.kernel): each for each in launches(steps)}
-        jobs = [self._compile_job(launch) for key, launch in new.items() if key not in _MET]
-        _MET.update(new)
-        share_out([*filter(None, jobs)], self.threads)
+        """Optional before `record`: shares the compiling between cores.
+
+        Beside a new kernel, those that were met before may have new types of arguments.
+        """
+        kernels = {(self.name, each.kernel): each for each in launches(steps)}
+        if not _MET.issuperset(kernels):
+            _MET.update(kernels)
+            share_out([*filter(None, map(self._compile_job, kernels.values()))], self.threads)
 
     @abstractmethod
     def _compile_job(self, launch: Launch) -> Job | None:
