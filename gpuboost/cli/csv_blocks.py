@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 QUOTE, LINE_FEED, RETURN, SPACE = b'"\n\r '
-CACHED_BYTES = 1 << 19  # PyArrow passes over a share once for each column, so it should stay in the cache
-BYTES_PER_COLUMN = 1 << 12  # the least in a share, since each column of it has a fixed cost
 
 
 def regular_columns(text: str, delimiter: str, width: int, threads: int) -> list[pa.Array] | None:
@@ -20,11 +18,12 @@ def regular_columns(text: str, delimiter: str, width: int, threads: int) -> list
     content, names = text.encode(), [*map(str, range(width))]
     if QUOTE in content and not _has_plain_quotes(np.frombuffer(content, np.uint8), ord(delimiter)):
         return None
-    share = min(len(content) // threads + 1024, max(CACHED_BYTES, BYTES_PER_COLUMN * width))
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(use_threads=threads > 1, block_size=share, column_names=names),
+            pyarrow.csv.ReadOptions(
+                use_threads=threads > 1, block_size=len(content) // threads + 1024, column_names=names
+            ),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,

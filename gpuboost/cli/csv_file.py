@@ -21,6 +21,7 @@ DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_CHARACTERS = 1 << 16
 TITLE_ROWS = 50  # the header is looked for among this many
 BLOCK_CHARACTERS = 1 << 24
+CHARACTERS_PER_THREAD = 1 << 21  # PyArrow passes over them once for each column, so more are slower
 CHARACTERS_PER_COLUMN = 1 << 13  # the least in a block, since each column of it has a fixed cost
 
 
@@ -81,7 +82,7 @@ class CsvFile:
             for _ in range(line - 1):
                 text.readline()
             while piece := text.read(size) + text.readline():
-                size = max(size, BLOCK_CHARACTERS)
+                size = max(size, min(CHARACTERS_PER_THREAD * threads, BLOCK_CHARACTERS))
                 if columns := regular_columns(piece, self.delimiter, width, threads):
                     block = Block(range(line, line := line + len(columns[0])), columns)
                 else:
