@@ -68,6 +68,17 @@ def piece_rows(total: int, most: int) -> int:
     return max(total // max(most, 1), SMALLEST_PIECE, total // (most + 1) + 1)
 
 
+def _list_features(growth: Growth, block: Block, at: int, node: Record, columns: Array, starts: Array) -> int:
+    """Writes the column and first cell, within the block, of each feature that the node uses. Counts them."""
+    features, used = growth.features, 0
+    for feature in range(block.first, block.last):
+        columns[used], starts[used] = feature - block.first, features[feature].offset - block.first_cell
+        # The root needs any feature for its totals. Below it, what a node may not use, no child may.
+        if node.depth == 0 or may_interact(growth, at, node, feature):
+            used += place_in_tree(growth.settings, growth.trees[at], features[feature]) >= 0
+    return used
+
+
 @cache
 def row_summer(search: Search) -> Function:
     planes, gradients = search.planes, search.gradients
@@ -104,20 +115,14 @@ def row_summer(search: Search) -> Function:
         A batch's codes are copied out and summed a word at a time. If only some features are used, they
         are summed as each row is read.
         """
-        settings, features, tree = growth.settings, growth.features, growth.trees[at]
         codes, words, statistics = source.codes, source.words, source.statistics[at]
         rows, in_order = growth.rows[at, node.buffer & 1], node.buffer == IN_ORDER
         fixed, scales = scratch(planes, np.int64), scratch(planes, np.float32)
         columns, starts = scratch(BLOCK_FEATURES, np.uint32), scratch(BLOCK_FEATURES, np.uint32)
         buffers = scratch(batch_words, np.uint64), scratch(batch_values, np.int64), scratch(batch, np.int64)
         for plane in range(planes):
-            scales[plane] = plane_scale(tree, plane, gradients)
-        used = 0
-        for feature in range(block.first, block.last):
-            columns[used], starts[used] = feature - block.first, features[feature].offset - block.first_cell
-            # The root needs any feature for its totals. Below it, what a node may not use, no child may.
-            if node.depth == 0 or may_interact(growth, at, node, feature):
-                used += place_in_tree(settings, tree, features[feature]) >= 0
+            scales[plane] = plane_scale(growth.trees[at], plane, gradients)
+        used = _list_features(growth, block, at, node, columns, starts)
         uses_all, first_word = used == block.last - block.first, block.first // WORD
         turns = -(-used // WORD) if uses_all else 0
         fill(target, 0)

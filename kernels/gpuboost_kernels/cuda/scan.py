@@ -173,49 +173,52 @@ def scan_kernel(search: Search) -> Function:
                 if _lane() == 0:
                     candidate.members[word] = bits
 
+    def scan_node(growth: Growth, at: Scalar, place: Scalar) -> None:
+        """The block's warps share its features, and the one that finds the best split reports it."""
+        scores, rules = cuda.shared.array(WARPS, np.float64), cuda.shared.array(WARPS, np.int64)
+        settings, features, tree, nodes = growth.settings, growth.features, growth.trees[at], growth.nodes[at]
+        sums, index, warp = cuda.local.array(planes, np.int64), tree.fresh + place, cuda.threadIdx.x >> 5
+        node = nodes[index]
+        histogram, terms = growth.histograms[at, node.slot], terms_at(settings, tree, node)
+        for plane in range(planes):
+            sums[plane] = node.sums[plane]
+        best, best_rule, number = NO_SPLIT, LEAF_RULE, cuda.blockIdx.x * WARPS + warp
+        while number < len(features):
+            feature = features[number]
+            cells, rank = histogram[cells_of(feature)], place_in_tree(settings, tree, feature)
+            if rank >= 0 and node.derived:
+                sibling = growth.histograms[at, nodes[tree.fresh + (place ^ 1)].slot]
+                _subtract(cells, sibling[cells_of(feature)])
+            if index == ROOT:
+                sum_left(cells, terms, LEAF_RULE, sums)
+                for plane in range(planes):
+                    if number == 0 and _lane() == 0:
+                        node.sums[plane] = sums[plane]
+            if is_eligible(growth, at, index, number, rank):
+                score, rule = scan_feature(cells, growth, at, place, number, sums, terms)
+                if beats(score, rule, best, best_rule):
+                    best, best_rule = score, rule
+            number += cuda.gridDim.x * WARPS
+        best, best_rule = _warp_best(best, best_rule)
+        if _lane() == 0:
+            scores[warp], rules[warp] = best, best_rule
+        cuda.syncthreads()
+        top, top_rule = _warp_best(scores[_lane() % WARPS], rules[_lane() % WARPS])
+        candidate = growth.candidates[at, place, cuda.blockIdx.x]
+        if cuda.threadIdx.x == 0:
+            candidate.gain = top
+        if top > NO_SPLIT and best == top and best_rule == top_rule:
+            report(histogram[cells_of(features[feature_of(top_rule)])], sums, terms, top_rule, candidate)
+        cuda.syncthreads()
+
     def scan(growth: Growth) -> None:
         """The grid is (feature blocks, fresh nodes, trees)."""
-        scores, rules = cuda.shared.array(WARPS, np.float64), cuda.shared.array(WARPS, np.int64)
-        sums, at, warp = cuda.local.array(planes, np.int64), U32(cuda.blockIdx.z), cuda.threadIdx.x >> 5
-        settings, features, tree, nodes = growth.settings, growth.features, growth.trees[at], growth.nodes[at]
-        place = np.int64(cuda.blockIdx.y) - cuda.gridDim.y
-        while place + cuda.gridDim.y < tree.size - tree.fresh:
+        at, place = U32(cuda.blockIdx.z), np.int64(cuda.blockIdx.y)
+        tree = growth.trees[at]
+        while place < tree.size - tree.fresh:
+            if growth.nodes[at, tree.fresh + place].searched:
+                scan_node(growth, at, place)
             place += cuda.gridDim.y
-            index = tree.fresh + place
-            node = nodes[index]
-            if not node.searched:
-                continue
-            histogram, terms = growth.histograms[at, node.slot], terms_at(settings, tree, node)
-            for plane in range(planes):
-                sums[plane] = node.sums[plane]
-            best, best_rule, number = NO_SPLIT, LEAF_RULE, cuda.blockIdx.x * WARPS + warp
-            while number < len(features):
-                feature = features[number]
-                cells, rank = histogram[cells_of(feature)], place_in_tree(settings, tree, feature)
-                if rank >= 0 and node.derived:
-                    sibling = growth.histograms[at, nodes[tree.fresh + (place ^ 1)].slot]
-                    _subtract(cells, sibling[cells_of(feature)])
-                if index == ROOT:
-                    sum_left(cells, terms, LEAF_RULE, sums)
-                    for plane in range(planes):
-                        if number == 0 and _lane() == 0:
-                            node.sums[plane] = sums[plane]
-                if is_eligible(growth, at, index, number, rank):
-                    score, rule = scan_feature(cells, growth, at, place, number, sums, terms)
-                    if beats(score, rule, best, best_rule):
-                        best, best_rule = score, rule
-                number += cuda.gridDim.x * WARPS
-            best, best_rule = _warp_best(best, best_rule)
-            if _lane() == 0:
-                scores[warp], rules[warp] = best, best_rule
-            cuda.syncthreads()
-            top, top_rule = _warp_best(scores[_lane() % WARPS], rules[_lane() % WARPS])
-            candidate = growth.candidates[at, place, cuda.blockIdx.x]
-            if cuda.threadIdx.x == 0:
-                candidate.gain = top
-            if top > NO_SPLIT and best == top and best_rule == top_rule:
-                report(histogram[cells_of(features[feature_of(top_rule)])], sums, terms, top_rule, candidate)
-            cuda.syncthreads()
 
     scan.registers = REGISTERS if planes == 2 else 128  # type: ignore[attr-defined]
     return scan
