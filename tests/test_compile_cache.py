@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from gpuboost import GPUBoostRegressor
-from gpuboost_kernels import backend as backends
-from gpuboost_kernels import compile_farm
+from gpuboost_kernels import compile_farm, running
 from gpuboost_kernels.arguments import signature
 from gpuboost_kernels.cpu.compiler import compile_kernel
 from gpuboost_kernels.cpu.program import prepare
@@ -94,8 +93,8 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
 def awaited_jobs(device, monkeypatch):
     """What the rounds of a fit would have compiled."""
     jobs, table = [], np.arange(40.0).reshape(20, 2)
-    monkeypatch.setattr(backends, "_MET", set())
-    monkeypatch.setattr(backends, "share_out", lambda found, cores: jobs.extend(found))
+    monkeypatch.setattr(running, "_MET", set())
+    monkeypatch.setattr(running, "share_out", lambda found, cores: jobs.extend(found))
     GPUBoostRegressor(n_estimators=1, device=device).fit(table, table[:, 0])
     return jobs
 

@@ -2,17 +2,15 @@
 
 import copy
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from itertools import cycle, groupby
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuboost_kernels.arguments import Records
-from gpuboost_kernels.compile_farm import Job, share_out
 from gpuboost_kernels.peers import ALONE, Peers
 from gpuboost_kernels.portable.binning import Coding, Tile
 from gpuboost_kernels.portable.layout import TREE, Bins, Forest, Growth, Search
@@ -20,24 +18,20 @@ from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries, SparseRows, zero_bin_completer
 from gpuboost_kernels.portable.sparse_walk import tree_adder
 from gpuboost_kernels.portable.waves import built_slots, place_children
-from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Repeat, Step, Steps, in_order, launches
+from gpuboost_kernels.running import Runner
+from gpuboost_kernels.steps import Array, Function, Launch, OnHost, Steps
 
-Program = Callable[[int], None]  # runs its steps that many times
 Stage = Callable[[Array, int], Steps]  # `find_splits` or a part of it (see `Backend.splitter`)
 Size = int | tuple[int, int]
 
-_MET: set[tuple[str, Function]] = set()  # the kernels, by backend, that `compile_ahead` has looked for
 
-
-class Backend(ABC):
+class Backend(Runner):
     """Methods named after a primitive only describe work; `run` and `record` carry it out.
 
     Arrays are made and steps are run inside `with backend.active():`. Sums, maxima and histograms cover
     the items of all the `peers`, and each of them gets the result.
     """
 
-    name: str
-    threads: int  # of the host
     xp: Any  # NumPy or CuPy
     run_length: int  # how many neighbouring numbers an item of `map` should take, where it is free to choose
     tile_rows: int  # the unit of work of the partition
@@ -54,10 +48,6 @@ class Backend(ABC):
     @abstractmethod
     def active(self) -> AbstractContextManager[Any]:
         """Selects the device. On exit, memory that no array refers to goes back to the system."""
-
-    @abstractmethod
-    def to_host(self, array: Array) -> np.ndarray:
-        """The array's values once all earlier steps have run. On the CPU it is not a copy."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...
@@ -243,69 +233,6 @@ class Backend(ABC):
     @abstractmethod
     def credit_players(self, walks: Walks, tiles: Tiles, depth: int, interactions: bool) -> Launch:
         """Adds each row's Shapley values, and its pairs' if `interactions`, to `tiles.credits`."""
-
-    # Running
-
-    def run(self, *steps: Steps) -> None:
-        self.record(steps, replayed=False)(1)
-
-    def compile_ahead(self, steps: Steps) -> None:
-        """Optional before `record`: shares the compiling between cores.
-
-        Beside a new kernel, those that were met before may have new types of arguments.
-        """
-        kernels = {(self.name, each.kernel): each for each in launches(steps)}
-        if not _MET.issuperset(kernels):
-            _MET.update(kernels)
-            share_out([*filter(None, map(self._compile_job, kernels.values()))], self.threads)
-
-    @abstractmethod
-    def _compile_job(self, launch: Launch) -> Job | None:
-        """None if the disk cache has the kernel, or may not have it."""
-
-    def record(self, steps: Steps, replayed: bool = True) -> Program:
-        """Compiles the steps. Neighbours that need no host become one graph or native program."""
-        parts: list[Program] = []
-        for native, group in groupby(in_order(steps), self._is_native):
-            run = list(group)
-            parts += [self._record_native(run, replayed)] if native else map(self._on_host, run)
-        if len(parts) == 1:
-            return parts[0]
-
-        def program(times: int) -> None:
-            for part in parts * times:
-                part(1)
-
-        return program
-
-    def _is_native(self, step: Step) -> bool:
-        return isinstance(step, Launch)
-
-    @abstractmethod
-    def _record_native(self, steps: list[Any], replayed: bool) -> Program: ...
-
-    def _on_host(self, step: Any) -> Program:
-        action = step.action if isinstance(step, OnHost) else self._host_loop(step)
-
-        def program(times: int) -> None:
-            for _ in range(times):
-                action()
-
-        return program
-
-    def _host_loop(self, loop: Repeat) -> Callable[[], None]:
-        """One tree needs about as many waves as the last, so most of them run before the first wait."""
-        body, needed, fewer = self.record(loop.body), 1, cycle([0, 0, 0, 1])
-
-        def action() -> None:
-            nonlocal needed
-            needed = max(1, needed - next(fewer))  # now and then, see if fewer will do
-            body(needed)
-            while self.to_host(loop.pending).any():
-                body(1)
-                needed += 1
-
-        return action
 
 
 def as_pair(size: Size) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.arguments import signature
-from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
+from gpuboost_kernels.backend import Backend, Size, Stage, as_pair, blocks_for
 from gpuboost_kernels.compile_farm import Job
 from gpuboost_kernels.cpu import (
     histogram,
@@ -27,6 +27,7 @@ from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.reading import code_reader
 from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries, SparseRows
+from gpuboost_kernels.running import Program
 from gpuboost_kernels.steps import Array, Function, Launch, Repeat, Step, Steps, in_order
 
 ITEMS_PER_TASK = 16384  # less work than this is not worth handing to another thread

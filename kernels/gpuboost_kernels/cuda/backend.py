@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost_kernels.arguments import signature
-from gpuboost_kernels.backend import Backend, Program, Size, Stage, as_pair, blocks_for
+from gpuboost_kernels.backend import Backend, Size, Stage, as_pair, blocks_for
 from gpuboost_kernels.compile_farm import Job
 from gpuboost_kernels.cuda import histogram, lifting, partition, prediction, scan, shapley
 from gpuboost_kernels.cuda.binning import BINNING_THREADS, binning_kernel, patches
@@ -21,6 +21,7 @@ from gpuboost_kernels.portable.layout import Bins, Forest, Growth, Search
 from gpuboost_kernels.portable.reading import code_reader
 from gpuboost_kernels.portable.shapley import Tiles, Walks
 from gpuboost_kernels.portable.sparse import Entries
+from gpuboost_kernels.running import Program
 from gpuboost_kernels.steps import Array, Function, Launch, Steps
 
 THREADS = 256
