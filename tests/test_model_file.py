@@ -6,6 +6,7 @@ import os
 import pickle
 import stat
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -160,3 +161,9 @@ def test_labels_are_saved_or_else_refused_before_training(tmp_path):
         model.fit(x, bands)
     model.fit(x, np.array([*map(str, bands)], np.dtypes.StringDType())).save(tmp_path / "model")
     assert load(tmp_path / "model", device="cpu").predict(x).tolist() == [*map(str, bands)]
+
+
+def test_whole_decimals_are_classes(tmp_path):
+    x, labels = np.arange(20.0)[:, None], [Decimal("0.00")] * 10 + [Decimal(2**60 + 1)] * 10
+    GPUBoostClassifier(n_estimators=2, device="cpu").fit(x, labels).save(tmp_path / "model")
+    assert load(tmp_path / "model", device="cpu").predict(x).tolist() == labels

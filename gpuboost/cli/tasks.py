@@ -53,7 +53,7 @@ def inferred_task(labels: np.ndarray, target: str) -> Task:
     is_numeric = labels.dtype.kind in "biuf"
     values = np.unique(labels) if is_numeric else set(labels.tolist())
     count, is_repeated = len(values), len(labels) >= ROWS_PER_CLASS * len(values)
-    if not is_numeric and isinstance(labels[0], str):
+    if not is_numeric and isinstance(labels[0], str | bytes):
         if count > MOST_NAMED_CLASSES or (count > MOST_NUMBERED_CLASSES and not is_repeated):
             raise ValueError(
                 f"{target!r} is text with {count:,} distinct values in {len(labels):,} rows; "

@@ -1,6 +1,7 @@
 """Checks the arguments that have a value for each row: labels, weights, offsets, query ids and events."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def row_array(
         _refuse(
             _unusable_objects(array), array, number_of, argument, "must not contain NaN, None or infinity"
         )
+    if argument == "y" and array.dtype == object and all(isinstance(each, Decimal) for each in array.flat):
+        array = _from_decimals(array)
     if argument in NUMERIC and array.dtype.kind not in "biuf":
         array = _as_numbers(array, number_of, argument)
     if array.dtype.kind in "fmM":
@@ -87,3 +90,10 @@ def _as_numbers(array: np.ndarray, number_of: Numbering, argument: str) -> np.nd
     faults = ~np.array(numbers, bool).reshape(array.shape) | (array.dtype.kind != "O")
     _refuse(faults, array, number_of, argument, "must hold numbers")
     return array.astype(np.float64)
+
+
+def _from_decimals(array: np.ndarray) -> np.ndarray:
+    """Databases export their integers as decimals too."""
+    numbers = array.astype(np.float64)
+    are_whole = (numbers == np.rint(numbers)).all() and (abs(numbers) < 2.0**63).all()
+    return array.astype(np.int64) if are_whole else numbers

@@ -42,7 +42,7 @@ def find_classes(labels: Array, backend: Backend) -> np.ndarray:
     except TypeError as error:
         raise ValueError(f"Unknown label type: y mixes labels that cannot be ordered ({error})") from None
     for label in classes.tolist():
-        if isinstance(label, float) and label != int(label):
+        if isinstance(label, float | np.floating) and label != int(label):
             raise ValueError(f"Unknown label type: y is continuous (it has {label}); use a regressor")
         if classes.dtype == object and not isinstance(label, STORABLE):
             raise ValueError(
