@@ -135,3 +135,8 @@ def test_dropout_takes_few_rounds_at_a_rate_that_suits_it():
     slow = GPUBoostRegressor(**model.params_ | {"learning_rate": 0.04}).fit(x[:500], y[:500])
     assert model.n_estimators_ < 500 == model.params_["n_estimators"]
     assert model.score(x[500:], y[500:]) > slow.score(x[500:], y[500:])
+
+
+def test_lifting_the_limit_on_depth_keeps_the_limit_on_leaves():
+    x, y = numeric_table(200)
+    assert_same_model(*(GPUBoostRegressor(max_depth=each, device="cpu").fit(x, y) for each in (None, "auto")))

@@ -115,7 +115,8 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
         shared |= {"learning_rate": max(rate, 0.15), "reg_lambda": 0.1, "min_child_weight": 0.01}
         smooth["multi_strategy"], leaves = "multi_output_tree", max(leaves, 48)
     choices = [smooth, {}] if rows <= SMALL_ROWS else [{}, smooth]
-    if given["grow_policy"] in ("auto", "leafwise") and given["max_depth"] == given["max_leaves"] == "auto":
+    has_no_size = given["max_depth"] in ("auto", None) and is_auto(given["max_leaves"])
+    if given["grow_policy"] in ("auto", "leafwise") and has_no_size:
         shared |= {"grow_policy": "leafwise", "max_depth": None, "max_leaves": leaves}
         if rows <= SMALL_ROWS:
             choices += [
