@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.data.arrays import first_true, on_host, rows_of
+from gpuboost.data.arrays import first_true, on_host
 from gpuboost.data.row_arrays import row_array
 from gpuboost.data.shards import Shard
 from gpuboost.data.workers import spans
 from gpuboost_kernels.portable.hashing import HOLDOUT, draw_key, mix
-from gpuboost_kernels.steps import Array
 
 PIECE_ROWS = 1 << 16  # keeps the hash's temporary arrays in the cache
+OVERSHOOT = 2  # groups of over so many times the rows to hold out come last, the shortest first
 SPARE_DRAWS = 10  # with these, a small class hardly ever has too few contenders
 
 
@@ -69,23 +69,28 @@ def held_out(
         held = shard.numbers() >= shard.total - _count(shard.total, share)
         return held & ~is_in_lost_class(held)
     lasts, units = _last_rows(shard, groups)
-    held = np.zeros(len(lasts), bool)
-    count = _count(len(lasts), share, least=1)
-    held[np.argpartition(-lasts if split == "last" else _draws(lasts, seed), count)[:count]] = True
-    held[np.concatenate(shard.peers.gather(np.unique(units[is_in_lost_class(held[units])])))] = False
-    return held[units]
+    lengths = shard.peers.total(np.bincount(units, minlength=len(lasts)))
+    too_long = np.maximum(lengths, OVERSHOOT * share * shard.total)
+    queue = np.argsort(-lasts) if split == "last" else np.lexsort((_draws(lasts, seed), too_long))
+    while True:
+        held = np.zeros(len(lasts), bool)
+        held[queue[: _nearest_count(lengths[queue], shard.total, share)]] = True
+        needed = np.concatenate(shard.peers.gather(np.unique(units[is_in_lost_class(held[units])])))
+        if not len(needed):
+            return held[units]
+        queue = queue[~np.isin(queue, needed)]
 
 
-def fingerprint(shard: Shard, held: np.ndarray, targets: Array) -> int:
-    """Tells one set of held-out rows from another, by their places in the table and their first targets."""
-    rows = np.flatnonzero(held)
-    labels = on_host(rows_of(targets, rows)[:, 0]).astype(np.float64)
-    hashes = _draws(_draws(shard.numbers()[rows], 0) ^ labels.view(np.uint64), 0)
-    return int(shard.peers.total(int((hashes >> np.uint64(33)).sum())))
+def _nearest_count(lengths: np.ndarray, rows: int, share: float) -> int:
+    """How many of these groups come nearest to that share of the rows, by the ratio of the odds."""
+    taken = lengths.cumsum()
+    taken = taken[taken < rows]
+    ratios = taken * (1 - share) / ((rows - taken) * share)
+    return 1 + int(np.maximum(ratios, 1 / ratios).argmin()) if len(taken) else 0
 
 
-def _count(sizes: Any, share: float, least: int = 0) -> Any:
-    return np.minimum(np.maximum(np.rint(share * sizes), least), np.maximum(sizes - 1, 0)).astype(np.int64)
+def _count(sizes: Any, share: float) -> Any:
+    return np.minimum(np.rint(share * sizes), np.maximum(sizes - 1, 0)).astype(np.int64)
 
 
 def _draws(numbers: np.ndarray, seed: int) -> np.ndarray:
