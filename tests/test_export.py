@@ -415,7 +415,10 @@ def test_xgboost_reads_a_sparse_matrix_as_gpuboost_does(tmp_path):
     missing = np.full((1, 6), np.nan)
     found = xgboost.Booster(model_file=tmp_path / "dense.json").inplace_predict(missing)
     assert found == pytest.approx(model.predict(missing), abs=1e-4)
-    x.data[0] = np.nan
+    model.set_params(warm_start=True, n_estimators=model.n_estimators_ + 1).fit(x.toarray(), np.arange(500))
+    with pytest.raises(ExportError, match="warm start mixed"):
+        model.to_xgboost(tmp_path / "dense.json")
+    x.data[0], model.warm_start = np.nan, False
     with pytest.raises(ExportError, match="stored NaN"):
         model.fit(x, np.arange(500)).to_xgboost(tmp_path / "dense.json")
 

@@ -68,6 +68,29 @@ def test_the_holdout_keeps_groups_classes_and_time_order():
     )
 
 
+@pytest.mark.parametrize(
+    ("lengths", "split", "least", "most"),
+    [
+        ([3, 97, 300, 600, 1000, 1000], "random", 300, 900),
+        ([2900] + [5] * 20, "random", 100, 100),
+        ([1, 1499, 1500], "random", 1500, 1500),
+        ([599] * 5 + [5], "last", 604, 604),
+        ([3000], "random", 0, 0),
+    ],
+)
+def test_uneven_groups_are_held_out_by_their_rows(lengths, split, least, most):
+    groups = np.repeat(range(len(lengths)), lengths)
+    for seed in range(20):
+        assert least <= held_out(Shard.whole(3000), 0.15, split, seed, groups, None).sum() <= most
+
+
+def test_another_group_takes_the_place_of_one_that_has_a_class_to_itself():
+    groups, classes = np.arange(600) // 100, np.r_[[1, 2], np.zeros(598, int)]
+    for seed in range(20):
+        held = held_out(Shard.whole(600), 0.15, "random", seed, groups, classes)
+        assert held.sum() == 100 and not held[0]
+
+
 def test_callbacks_see_metrics_stop_training_and_raise():
     (x, y), seen = numeric_table(200), []
     model = GPUBoostRegressor(
@@ -202,7 +225,7 @@ def test_a_fit_with_a_holdout_resumes_from_any_checkpoint(tmp_path, params):
     whole = GPUBoostRegressor(device="cpu", learning_rate=0.3, callbacks=[KeepEach()], **params).fit(x, y)
     first, *_, last = sorted(tmp_path.iterdir())
     for path in (first, last):
-        resumed = load(path, device="cpu").set_params(warm_start=True).fit(x, y)
+        resumed = load(path, device="cpu").set_params(warm_start=True, **params).fit(x, y)
         assert_same_model(whole, resumed)
         assert (resumed.evals_result_, resumed.best_score_) == (whole.evals_result_, whole.best_score_)
 
@@ -214,6 +237,21 @@ def test_a_checkpoint_of_a_refit_takes_more_rounds(tmp_path):
     resumed = load(path, device="cpu").set_params(warm_start=True, n_estimators=rounds).fit(x, y)
     longer = GPUBoostRegressor(**whole.params_ | {"n_estimators": rounds, "callbacks": None})
     assert_same_model(resumed, longer.fit(x, y))
+    assert resumed.best_score_ is None
+
+
+def test_a_fit_on_the_split_can_be_continued_to_a_refit():
+    x, y = numeric_table(300)
+    model = GPUBoostRegressor(n_estimators=3, early_stopping_rounds=9, warm_start=True, **PLAIN).fit(x, y)
+    whole = clone(model.set_params(n_estimators=200, refit=True))
+    assert_same_model(model.fit(x, y), whole.fit(x, y))
+
+
+def test_a_fit_that_could_hold_out_nothing_can_be_continued():
+    (x, y), groups = numeric_table(100), np.zeros(100)
+    model = GPUBoostRegressor(n_estimators=3, early_stopping_rounds=9, warm_start=True, **PLAIN)
+    model.fit(x, y, groups=groups).set_params(n_estimators=5)
+    assert model.fit(x, y, groups=groups).n_estimators_ == 5
 
 
 @pytest.mark.parametrize("change", ["order", "groups", "share"])
@@ -224,7 +262,7 @@ def test_warm_start_stops_early_only_on_the_rows_that_were_held_out(change):
     model.set_params(n_estimators=9, validation_fraction=0.3 if change == "share" else "auto")
     order = slice(None, None, -1 if change == "order" else 1)
     with pytest.raises(ValueError, match="pass eval_set"):
-        model.fit(x[order], y[order], groups=np.arange(300) // 4 if change == "groups" else None)
+        model.fit(x[order], y, groups=np.arange(300) // 4 if change == "groups" else None)
 
 
 def test_a_saved_fit_keeps_its_history_on_a_weighted_eval_set(tmp_path):

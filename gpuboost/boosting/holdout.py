@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.held_rows import fingerprint, groups_of, held_out
+from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.monitor import History
 from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
 from gpuboost.callbacks import as_callbacks, for_trials, repeatable
 from gpuboost.data.arrays import on_host, rows_of
-from gpuboost.data.copies import keys_of_copies
+from gpuboost.data.copies import keys_of_copies, row_keys
 from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
 LITTLE_LEARNING = 0.25  # rounds times the learning rate
-REFITTING = "refit"  # a stage that a History may be from; `_split_stage` names the others
+REFITTING = "refit"  # a stage that a History may be from; `_on_split` names the others
 
 type Saver = Callable[[Outcome, FilePath], None]
 
@@ -39,24 +39,22 @@ class Holdout(NamedTuple):
 
 
 def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver) -> Outcome:
-    params, dataset, past = job.params, job.data.dataset, job.earlier and job.earlier.history
+    params, dataset = job.params, job.data.dataset
     groups = groups_of(dataset, holdout.groups)
     if job.eval_sets:
         return train(job, save)
+    if job.earlier and job.earlier.history.stage == REFITTING:  # early stopping has chosen its rounds
+        rounds = job.earlier.params["n_estimators"]
+        if params["early_stopping_rounds"] or params["n_estimators"] == rounds:
+            return _refit(_for_rounds(job, params, rounds), job.earlier.history, save)
     if not params["early_stopping_rounds"]:
-        return _refit(job, past, save) if past and past.stage == REFITTING else train(job, save)
+        return train(job, save)
     held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
-    stage = _split_stage(job.data, held)
-    if past and past.stage != stage:
-        raise ValueError(
-            "warm_start's model may have been trained on the rows that early stopping would hold out: "
-            "pass eval_set"
-        )
     if not dataset.shard.peers.total(held.any()):
         return train(_for_rounds(job, params, blind_rounds), save)
     check_targets(job)  # on all the rows, so that an error names the first bad one
     dataset.release(rows_too=False)
-    trial = replace(job, data=_part(job.data, ~held), eval_sets=[_part(job.data, held)], stage=stage)
+    trial = _on_split(job, held)
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
@@ -76,7 +74,8 @@ def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver
             "differ from the rest, set n_estimators or pass another eval_set",
             stacklevel=2,
         )
-    return _refit(_for_rounds(job, {**best, "callbacks": callbacks}, rounds), history, save)
+    afresh = replace(job, earlier=None)
+    return _refit(_for_rounds(afresh, {**best, "callbacks": callbacks}, rounds), history, save)
 
 
 def _refit(job: Job, on_split: History, save: Saver) -> Outcome:
@@ -88,8 +87,17 @@ def _refit(job: Job, on_split: History, save: Saver) -> Outcome:
     return described(train(job, lambda outcome, path: save(described(outcome, REFITTING), path)), None)
 
 
-def _split_stage(data: Labelled, held: np.ndarray) -> str:
-    return f"split {fingerprint(data.dataset.shard, held, data.targets)}"
+def _on_split(job: Job, held: np.ndarray) -> Job:
+    """Its stage has a hash of the held-out rows, so that a warm start can tell whether they are the same."""
+    validation = _part(job.data, held)
+    hashes = row_keys(validation.dataset) >> np.uint64(32)
+    stage = f"split {validation.dataset.shard.peers.total(int(hashes.sum()))}"
+    if job.earlier and job.earlier.history.stage != stage:
+        raise ValueError(
+            "warm_start's model may have been trained on the rows that early stopping would hold out: "
+            "pass eval_set"
+        )
+    return replace(job, data=_part(job.data, ~held), eval_sets=[validation], stage=stage)
 
 
 def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:

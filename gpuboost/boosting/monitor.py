@@ -20,7 +20,7 @@ class History:
     higher_is_better: bool = False
     stage: str | None = None  # of a fit with a holdout, if it can be resumed there
     records: dict[str, list[float]] = field(default_factory=dict)  # the method's own, by round
-    sparse: bool | None = False  # see `Dataset.sparse`
+    sparse: bool | None = False  # see `Dataset.sparse`; None too if the fits of a warm start differ
     had_events: bool = False
 
     def first(self, rounds: int) -> "History":

@@ -30,7 +30,7 @@ def keys_of_copies(dataset: Dataset, targets: Array) -> np.ndarray | None:
     least = max(FEWEST_COPIES, BEYOND_CHANCE * shard.total / _possible_rows(dataset.schema))
     if least >= 1:
         return None
-    keys = _row_keys(dataset)
+    keys = row_keys(dataset)
     rows = np.flatnonzero(keys <= U(2**64 - 1) // U(-(-shard.total // SAMPLE_ROWS)))  # with all their copies
     parts = shard.peers.gather((keys[rows], shard.numbers()[rows], on_host(targets[rows])))
     sampled, numbers, labels = map(np.concatenate, zip(*parts, strict=True))
@@ -55,7 +55,7 @@ def _possible_rows(schema: Schema) -> int:
     return product
 
 
-def _row_keys(dataset: Dataset) -> np.ndarray:
+def row_keys(dataset: Dataset) -> np.ndarray:
     """A hash of each row's codes. It starts as a weighted sum, which sparse rows can give too."""
     backend, rows, widths = dataset.backend, dataset.rows, dataset.schema.widths
     with np.errstate(over="ignore"):

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.boosting.dart import Dart
 from gpuboost.boosting.gradient import GradientBoosting as GradientMethod
-from gpuboost.boosting.holdout import REFITTING, Choices, Holdout, train_with_holdout
+from gpuboost.boosting.holdout import Choices, Holdout, train_with_holdout
 from gpuboost.boosting.method import Method, Setup
 from gpuboost.boosting.training import Job, Labelled, Outcome, scored_by
 from gpuboost.data import Dataset
@@ -127,19 +127,17 @@ class Estimator(Explaining, Exporting):
         if others or params["early_stopping_rounds"] or not is_auto(params["eval_metric"]):
             metric_names(params["eval_metric"], loss)
         job = Job(backend, self._method, params, loss, data, [*map(encode, others)], earlier)
+        sparse = None if earlier and earlier.history.sparse != dataset.sparse else dataset.sparse
 
         def adopt(estimator: Self, outcome: Outcome) -> Self:
             used = {name: (given if name == "callbacks" else outcome.params)[name] for name in given}
             used |= {name: _snapshot(used[name]) for name in used.keys() - CODE}
-            history = replace(outcome.history, sparse=dataset.sparse, had_events=dataset.event is not None)
+            history = replace(outcome.history, sparse=sparse, had_events=dataset.event is not None)
             estimator._adopt(outcome.model, history, used, classes, backend.name)
             return estimator
 
         def save(outcome: Outcome, path: FilePath) -> None:
-            checkpoint = adopt(copy(self), outcome)
-            if outcome.history.stage == REFITTING:  # early stopping is over, and has chosen the rounds
-                checkpoint.set_params(**{name: outcome.params[name] for name in continuing.ROUNDS})
-            checkpoint.save(path)
+            adopt(copy(self), outcome).save(path)
 
         holdout = Holdout(groups, classes is not None, owns_data=dataset is not table)
         adopt(self, train_with_holdout(job, holdout, choices, save))

@@ -11,7 +11,6 @@ from gpuboost.estimators.saving import stored
 from gpuboost.losses.base import Loss
 
 FIXED = "multi_strategy", "category_encoding", "monotone_constraints", "interaction_constraints"
-ROUNDS = "n_estimators", "early_stopping_rounds"
 TREE_SIZE = "grow_policy", "max_depth", "max_leaves"
 
 
@@ -38,7 +37,7 @@ def inherited(given: Mapping[str, Any], earlier: Outcome) -> dict[str, Any]:
     """The given parameters, with the earlier fit's rounds where it is being resumed."""
     params, rounds = earlier.params, given["n_estimators"]
     if is_auto(rounds) and not given["early_stopping_rounds"]:
-        given = {**given, **{name: params[name] for name in ROUNDS}}
+        given = {**given, **{name: params[name] for name in ("n_estimators", "early_stopping_rounds")}}
     if earlier.model.rounds >= (
         params["n_estimators"] if is_auto(given["n_estimators"]) else given["n_estimators"]
     ):

@@ -23,8 +23,8 @@ class Exporting(Fitted):
             raise ValueError(f"the file is JSON, but XGBoost would read {path} as UBJSON: name it *.json")
         if (sparse := self._history.sparse if sparse is None else sparse) is None:
             raise ExportError(
-                "the sparse training matrix stored NaN, which XGBoost cannot tell from a cell that is not "
-                "stored: pass sparse=False, and give XGBoost dense tables"
+                "the sparse training matrix stored NaN, or a warm start mixed it with a dense table, and "
+                "XGBoost takes a cell that is not stored for NaN: pass sparse=False, and give it dense tables"
             )
         _write(path, xgboost_json(self.model_, store_levels, sparse))
 
