@@ -166,4 +166,5 @@ def test_labels_are_saved_or_else_refused_before_training(tmp_path):
 def test_whole_decimals_are_classes(tmp_path):
     x, labels = np.arange(20.0)[:, None], [Decimal("0.00")] * 10 + [Decimal(2**60 + 1)] * 10
     GPUBoostClassifier(n_estimators=2, device="cpu").fit(x, labels).save(tmp_path / "model")
-    assert load(tmp_path / "model", device="cpu").predict(x).tolist() == labels
+    assert load(tmp_path / "model", device="cpu").score(x, labels) == 1
+    assert load(tmp_path / "model", device="cpu").classes_.tolist() == [0, 2**60 + 1]

@@ -94,6 +94,6 @@ def _as_numbers(array: np.ndarray, number_of: Numbering, argument: str) -> np.nd
 
 def _from_decimals(array: np.ndarray) -> np.ndarray:
     """Databases export their integers as decimals too."""
-    numbers = array.astype(np.float64)
-    are_whole = (numbers == np.rint(numbers)).all() and (abs(numbers) < 2.0**63).all()
-    return array.astype(np.int64) if are_whole else numbers
+    if any(each != int(each) for each in array.flat):
+        return array.astype(np.float64)
+    return np.array([*map(int, array.flat)]).reshape(array.shape)

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from gpuboost.boosting.training import Labelled
 from gpuboost.data import Dataset
+from gpuboost.data.row_arrays import row_array
 from gpuboost.estimators.base import Encoder, Estimator, GradientBoosting, estimator
 from gpuboost.estimators.labels import class_numbers, class_weights, find_classes, labels_of, placed
 from gpuboost.estimators.targets import given_targets, numeric_targets, target_columns, warn_of_column
@@ -77,7 +78,9 @@ class Classification(ClassifierMixin, Estimator):
         """Accuracy."""
         from sklearn.metrics import accuracy_score  # slow to import
 
-        return self._scored(accuracy_score, self.predict(X, base_margin=base_margin), y, sample_weight)
+        predicted = self.predict(X, base_margin=base_margin)
+        labels = row_array(y, "y", len(predicted), self._predicting_backend(X))  # as `fit` read them
+        return self._scored(accuracy_score, predicted, labels, sample_weight)
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:
         return self.predict_raw(X, base_margin=base_margin)
