@@ -240,11 +240,11 @@ def test_a_checkpoint_of_a_refit_takes_more_rounds(tmp_path):
     assert resumed.best_score_ is None
 
 
-def test_a_fit_on_the_split_can_be_continued_to_a_refit():
+def test_a_fit_on_the_split_cannot_be_continued_to_a_refit():
     x, y = numeric_table(300)
     model = GPUBoostRegressor(n_estimators=3, early_stopping_rounds=9, warm_start=True, **PLAIN).fit(x, y)
-    whole = clone(model.set_params(n_estimators=200, refit=True))
-    assert_same_model(model.fit(x, y), whole.fit(x, y))
+    with pytest.raises(ValueError, match="set refit=False"):
+        model.set_params(n_estimators=9, refit=True).fit(x, y)
 
 
 def test_a_fit_that_could_hold_out_nothing_can_be_continued():

@@ -17,6 +17,7 @@ from gpuboost.data.copies import keys_of_copies, row_keys
 from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
+FEWEST_HELD = 30  # rows
 LITTLE_LEARNING = 0.25  # rounds times the learning rate
 REFITTING = "refit"  # a stage that a History may be from; `_on_split` names the others
 
@@ -58,6 +59,8 @@ def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver
     if not params["refit"]:
         dataset.release(rows_too=holdout.owns_data)
         return train(trial, save)
+    if job.earlier:
+        raise ValueError("warm_start cannot refit, since the model's trees would stay: set refit=False")
     callbacks = [*map(repeatable, as_callbacks(params["callbacks"]))]
     schedules = for_trials(callbacks)
     first, *others = (
@@ -74,8 +77,7 @@ def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver
             "differ from the rest, set n_estimators or pass another eval_set",
             stacklevel=2,
         )
-    afresh = replace(job, earlier=None)
-    return _refit(_for_rounds(afresh, {**best, "callbacks": callbacks}, rounds), history, save)
+    return _refit(_for_rounds(job, {**best, "callbacks": callbacks}, rounds), history, save)
 
 
 def _refit(job: Job, on_split: History, save: Saver) -> Outcome:
@@ -111,6 +113,8 @@ def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
     held = held_out(
         shard, share, split, seed, groups, classes, lambda: keys_of_copies(job.data.dataset, job.data.targets)
     )
+    if shard.peers.total(int(held.sum())) < min(share * shard.total / 4, FEWEST_HELD):  # groups forbid more
+        return np.zeros_like(held)
     return held & (events is None or shard.peers.total(on_host(events)[held].any()) > 0)
 
 
