@@ -140,3 +140,30 @@ def test_dropout_takes_few_rounds_at_a_rate_that_suits_it():
 def test_lifting_the_limit_on_depth_keeps_the_limit_on_leaves():
     x, y = numeric_table(200)
     assert_same_model(*(GPUBoostRegressor(max_depth=each, device="cpu").fit(x, y) for each in (None, "auto")))
+
+
+@pytest.mark.parametrize("has_eval_set", [False, True])
+def test_an_auc_that_is_perfect_at_once_does_not_end_the_fit(has_eval_set):
+    x = np.random.default_rng(0).integers(10, size=(400, 1))
+    y, sets = x[:, 0] == 9, [(x, x[:, 0] == 9)] * has_eval_set
+    model = GPUBoostClassifier(eval_metric="auc", device="cpu").fit(x, y, eval_set=sets)
+    assert model.score(x, y) == 1
+    assert_same_model(model, GPUBoostClassifier(**model.params_).fit(x, y, eval_set=sets))
+    assert model.set_params(min_estimators=1).fit(x, y, eval_set=sets).score(x, y) < 0.95
+
+
+def test_three_rows_do_not_choose_the_rounds():
+    x, y = numeric_table(400)
+    assert GPUBoostRegressor(device="cpu").fit(x, y, groups=np.arange(400) < 3).n_estimators_ == 100
+
+
+def test_gradient_steps_on_a_rare_class_are_bounded():
+    x, signal = numeric_table(2000)
+    y = signal > np.quantile(signal, 0.985)
+    model = GPUBoostClassifier(step="gradient", learning_rate=0.3, refit=False, device="cpu").fit(x, y)
+    assert abs(model.model_.trees.forest.values).max() == pytest.approx(0.3 * 2)
+
+
+def test_a_table_wider_than_it_is_long_gets_small_trees():
+    x = np.random.default_rng(0).random((60, 61))
+    assert GPUBoostRegressor(refit=False, device="cpu").fit(x, x[:, 0]).params_["max_leaves"] == 8

@@ -107,7 +107,8 @@ def test_only_categories_are_left_to_our_rules(source):
         if is_auto(value)
     }
     encoding = set() if source == "catboost" else {"category_encoding"}
-    assert left == {"device", "verbose", "eval_metric", "categorical_features", "huber_delta"} | encoding
+    harmless = {"device", "verbose", "eval_metric", "min_estimators", "categorical_features", "huber_delta"}
+    assert left == harmless | encoding
 
 
 @pytest.mark.parametrize(

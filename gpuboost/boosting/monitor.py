@@ -35,7 +35,8 @@ class History:
 class Monitor:
     """The last metric of the last set decides. A round is the best only if it is strictly better.
 
-    While that metric is NaN, each of the first `BLIND_ROUNDS` counts as better than the one before.
+    Each of the first `least` rounds counts as better than the one before, and so does each of the first
+    `BLIND_ROUNDS` while that metric is NaN.
     """
 
     def __init__(
@@ -43,10 +44,11 @@ class Monitor:
         journal: Journal,
         measurements: Mapping[str, Mapping[str, Measurement]],
         patience: int | None,
+        least: int,
         done: int,
     ) -> None:
         self.history, self._backend = History(), journal.backend
-        self._patience, self._first_round = patience or math.inf, done
+        self._patience, self._least, self._first_round = patience or math.inf, least, done
         self._logs = [
             (group, name, measurement, *journal.log(measurement.totals))
             for group, named in measurements.items()
@@ -83,7 +85,8 @@ class Monitor:
         score, best = metrics[group][name], history.best_score
         is_better = best is None or (score > best if measurement.higher_is_better else score < best)
         was_undefined = best is not None and math.isnan(best)
-        if is_better or (was_undefined and (round_ < BLIND_ROUNDS or not math.isnan(score))):
+        is_due = round_ < self._least or (was_undefined and (round_ < BLIND_ROUNDS or not math.isnan(score)))
+        if is_better or is_due:
             history.best_round, history.best_score = round_, score
             history.higher_is_better = measurement.higher_is_better
         return history.best_round == round_

@@ -78,7 +78,9 @@ def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
     )
     watched = {f"validation_{i}": measures(each, loss) for i, each in enumerate(others)}
     done = earlier.rounds if earlier else 0
-    monitor = Monitor(method.journal, watched, params["early_stopping_rounds"], done)
+    monitor = Monitor(
+        method.journal, watched, params["early_stopping_rounds"], params["min_estimators"], done
+    )
     if job.earlier:
         method.resume(job.earlier.model.trees, job.earlier.history.records)
         monitor.resume(job.earlier.history, method.recalls_best(job.earlier.params))

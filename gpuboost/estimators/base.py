@@ -219,6 +219,7 @@ class Stoppable(Estimator):
 @estimator
 class GradientBoosting(Stoppable):
     n_estimators: int | str = "auto"
+    min_estimators: int | str = "auto"
     learning_rate: float | str = "auto"
     step: str = "newton"
     reg_lambda: float | str = "auto"

@@ -15,6 +15,7 @@ from gpuboost.estimators.parameters import check_together, is_auto
 from gpuboost.losses.base import Loss
 from gpuboost.losses.log_loss import SoftmaxLogLoss
 from gpuboost.losses.squared_error import SquaredError
+from gpuboost.metrics import metric_names
 
 # What the engine uses where an estimator has no such parameter.
 ABSENT = {
@@ -25,11 +26,13 @@ ABSENT = {
     "max_delta_step": 0.0,
     "monotone_constraints": None,
     "early_stopping_rounds": None,
+    "min_estimators": 1,
     "eval_metric": "auto",
     "callbacks": None,
 }
 # When the rounds are given, the usual values, so that the other parameters mean what they do elsewhere.
 PLAIN = {
+    "min_estimators": 1,
     "learning_rate": 0.1,
     "reg_lambda": 1.0,
     "min_child_weight": 1.0,
@@ -55,6 +58,7 @@ MOST_HELD_OUT = 100_000  # rows
 PATIENCE = 2.5  # over the learning rate: the rounds without progress that end a fit
 DART_RATE, DART_PATIENCE = 0.3, 50  # dropped rounds share out each step, and make the metric jump
 DART_REACH = 150  # over the learning rate: the most rounds, since its metric creeps down for thousands
+LONGEST_STEP = 2.0  # in log odds; with no penalty, a rare class's leaves have no other bound
 BY_ROWS = [  # at least so many rows: learning rate, leaves, most rounds
     (5_000_000, 0.15, 127, 1000),
     (1_000_000, 0.1, 127, 1000),
@@ -80,12 +84,20 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     choices = [plain(given, dataset, loss, each) for each in _tuned(given, dataset, loss)]
     for params in choices:
         patience = min(math.ceil(PATIENCE / params["learning_rate"]), params["n_estimators"])
+        if is_auto(given["min_estimators"]) and _is_ranked_or_labelled(given, loss):
+            params["min_estimators"] = patience
         least = DART_PATIENCE if given["dropout_rate"] else 10
         params["early_stopping_rounds"] = params["early_stopping_rounds"] or max(patience, least)
     first, *others = {
         repr([each[name] for name in given if is_auto(given[name])]): each for each in choices
     }.values()
     return Choices(first, others, HANDICAP if dataset.shard.total > SMALL_ROWS else 0.0, BLIND_ROUNDS)
+
+
+def _is_ranked_or_labelled(given: Mapping[str, Any], loss: Loss) -> bool:
+    """Whether the metric that decides may peak while the scores have hardly left their start, as AUC does."""
+    is_own = metric_names(given["eval_metric"], loss)[-1] == loss.metric
+    return loss.task == "ranking" or not (is_own or loss.task == "regression")
 
 
 def _is_ruled_by_outliers(data: Labelled, loss: Loss) -> bool:
@@ -119,12 +131,13 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
     if given["grow_policy"] in ("auto", "leafwise") and has_no_size:
         shared |= {"grow_policy": "leafwise", "max_depth": None, "max_leaves": leaves}
         if rows <= SMALL_ROWS:
-            choices += [
-                smooth | {"max_leaves": 8, "subsample": 0.7},
-                {"max_leaves": 6, "colsample_bynode": 1.0},
-            ]
+            small = [smooth | {"max_leaves": 8, "subsample": 0.7}, {"max_leaves": 6, "colsample_bynode": 1.0}]
+            is_wide = dataset.schema.n_features > rows and not isinstance(loss, SoftmaxLogLoss)
+            choices = small if is_wide else choices + small  # larger trees would find noise, and slowly
     if given["grow_policy"] != "symmetric" and _could_take_sets(dataset):
         choices.append({"category_encoding": "sets"})
+    if given["step"] == "gradient" and loss.task in ("classification", "multilabel"):
+        shared["max_delta_step"] = loss.max_step or LONGEST_STEP
     if given["dropout_rate"]:
         rate = DART_RATE if is_auto(given["learning_rate"]) else given["learning_rate"]
         shared |= {"learning_rate": rate, "n_estimators": min(rounds, math.ceil(DART_REACH / rate))}

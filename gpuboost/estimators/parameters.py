@@ -46,6 +46,7 @@ SHARE = _number("a number above 0 and at most 1", Real, lambda value: 0 < value 
 # Parameters that are not listed are checked by the code that interprets them.
 ALLOWED = {
     "n_estimators": whole(1) | AUTO,
+    "min_estimators": whole(1) | AUTO,
     "learning_rate": POSITIVE | AUTO,
     "grow_policy": one_of("depthwise", "leafwise", "symmetric") | AUTO,
     "max_depth": whole(1) | NONE | AUTO,
