@@ -154,7 +154,11 @@ def test_an_auc_that_is_perfect_at_once_does_not_end_the_fit(has_eval_set):
 
 def test_three_rows_do_not_choose_the_rounds():
     x, y = numeric_table(400)
-    assert GPUBoostRegressor(device="cpu").fit(x, y, groups=np.arange(400) < 3).n_estimators_ == 100
+    model, groups = GPUBoostRegressor(device="cpu"), np.arange(400) < 3
+    assert model.fit(x, y, groups=groups).n_estimators_ == 100
+    assert model.set_params(min_estimators=150).fit(x, y, groups=groups).n_estimators_ == 150
+    asked = GPUBoostRegressor(n_estimators=1000, early_stopping_rounds=5, device="cpu")
+    assert asked.fit(x, y, groups=groups).n_estimators_ < 1000
 
 
 def test_gradient_steps_on_a_rare_class_are_bounded():
@@ -162,8 +166,3 @@ def test_gradient_steps_on_a_rare_class_are_bounded():
     y = signal > np.quantile(signal, 0.985)
     model = GPUBoostClassifier(step="gradient", learning_rate=0.3, refit=False, device="cpu").fit(x, y)
     assert abs(model.model_.trees.forest.values).max() == pytest.approx(0.3 * 2)
-
-
-def test_a_table_wider_than_it_is_long_gets_small_trees():
-    x = np.random.default_rng(0).random((60, 61))
-    assert GPUBoostRegressor(refit=False, device="cpu").fit(x, x[:, 0]).params_["max_leaves"] == 8

@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -245,3 +246,10 @@ def test_what_cannot_be_predicted_or_scored_names_the_way():
         model.score(x, y)
     with pytest.raises(TypeError, match=r"no parameter 'warm_start'$"):
         gpuboost.AdaBoostClassifier(warm_start=True)
+
+
+def test_several_labels_may_be_scored_against_a_sparse_matrix():
+    x, _ = numeric_table(100)
+    labels = (x[:, :2] > 0).astype(int)
+    model = GPUBoostClassifier(n_estimators=3, **PLAIN).fit(x, labels)
+    assert model.score(x, scipy.sparse.csr_array(labels)) == (model.predict(x) == labels).all(axis=1).mean()

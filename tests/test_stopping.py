@@ -132,3 +132,11 @@ def test_a_constraint_that_is_edited_in_place_is_seen_to_change():
     assert model.params_["monotone_constraints"] == [1, 0, 0, 0]
     with pytest.raises(ValueError, match="same monotone_constraints"):
         model.set_params(n_estimators=9).fit(X, COUNTS)
+
+
+def test_the_least_rounds_bind_only_early_stopping_even_in_a_warm_start():
+    sets = [(X[TEST], -X[TEST, 0])]  # every round is worse
+    model = GPUBoostRegressor(n_estimators=5, min_estimators=8, warm_start=True, device="cpu")
+    assert model.fit(X[TRAIN], X[TRAIN, 0], eval_set=sets).best_iteration_ == 0
+    model.set_params(n_estimators=50, early_stopping_rounds=2)
+    assert model.fit(X[TRAIN], X[TRAIN, 0], eval_set=sets).n_estimators_ == 8

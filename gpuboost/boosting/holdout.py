@@ -17,7 +17,7 @@ from gpuboost.data.copies import keys_of_copies, row_keys
 from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
-FEWEST_HELD = 30  # rows
+FEWEST_HELD = 30  # rows; where groups allow far fewer than were asked for, blind rounds do better
 LITTLE_LEARNING = 0.25  # rounds times the learning rate
 REFITTING = "refit"  # a stage that a History may be from; `_on_split` names the others
 
@@ -51,7 +51,8 @@ def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver
     if not params["early_stopping_rounds"]:
         return train(job, save)
     held, blind_rounds = _held(job, holdout, groups), choices.blind_rounds or params["n_estimators"]
-    if not dataset.shard.peers.total(held.any()):
+    enough = min(params["validation_fraction"] * dataset.shard.total / 4, FEWEST_HELD)
+    if dataset.shard.peers.total(int(held.sum())) < (enough if choices.blind_rounds else 1):
         return train(_for_rounds(job, params, blind_rounds), save)
     check_targets(job)  # on all the rows, so that an error names the first bad one
     dataset.release(rows_too=False)
@@ -113,8 +114,6 @@ def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:
     held = held_out(
         shard, share, split, seed, groups, classes, lambda: keys_of_copies(job.data.dataset, job.data.targets)
     )
-    if shard.peers.total(int(held.sum())) < min(share * shard.total / 4, FEWEST_HELD):  # groups forbid more
-        return np.zeros_like(held)
     return held & (events is None or shard.peers.total(on_host(events)[held].any()) > 0)
 
 

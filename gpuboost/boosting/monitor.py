@@ -48,7 +48,8 @@ class Monitor:
         done: int,
     ) -> None:
         self.history, self._backend = History(), journal.backend
-        self._patience, self._least, self._first_round = patience or math.inf, least, done
+        self._patience, self._first_round = patience or math.inf, done
+        self._least = least if patience else 1
         self._logs = [
             (group, name, measurement, *journal.log(measurement.totals))
             for group, named in measurements.items()
@@ -102,7 +103,8 @@ class Monitor:
             for group, named in earlier.values.items()
         }
         is_same = repr(now) == repr(then)  # the order matters too, since the last metric decides
-        if is_same and (recalls_best or self._patience == math.inf):
+        is_too_early = (earlier.best_round or 0) + 1 < min(self._least, self._first_round)
+        if is_same and not is_too_early and (recalls_best or self._patience == math.inf):
             self.history = earlier
         else:
             self.note(self._first_round - 1, now)

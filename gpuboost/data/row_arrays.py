@@ -96,4 +96,5 @@ def _from_decimals(array: np.ndarray) -> np.ndarray:
     """Databases export their integers as decimals too."""
     if any(each != int(each) for each in array.flat):
         return array.astype(np.float64)
-    return np.array([*map(int, array.flat)]).reshape(array.shape)
+    kind = np.int64 if abs(array).max() < 2**63 else object
+    return np.array([*map(int, array.flat)], kind).reshape(array.shape)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 
 from gpuboost.boosting.training import Labelled
@@ -79,7 +80,7 @@ class Classification(ClassifierMixin, Estimator):
         from sklearn.metrics import accuracy_score  # slow to import
 
         predicted = self.predict(X, base_margin=base_margin)
-        labels = row_array(y, "y", len(predicted), self._predicting_backend(X))  # as `fit` read them
+        labels = y if issparse(y) else row_array(y, "y", len(predicted), self._predicting_backend(X))
         return self._scored(accuracy_score, predicted, labels, sample_weight)
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:

@@ -79,10 +79,12 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     dataset = data.dataset
     if not is_auto(given["n_estimators"]):
         return Choices(plain(given, dataset, loss, {}))
+    fewest = 1 if is_auto(given["min_estimators"]) else int(given["min_estimators"])
     if _is_ruled_by_outliers(data, loss):
-        return Choices(plain(given, dataset, loss, {"n_estimators": OUTLIER_ROUNDS}))
+        return Choices(plain(given, dataset, loss, {"n_estimators": max(OUTLIER_ROUNDS, fewest)}))
     choices = [plain(given, dataset, loss, each) for each in _tuned(given, dataset, loss)]
     for params in choices:
+        params["n_estimators"] = max(params["n_estimators"], fewest)
         patience = min(math.ceil(PATIENCE / params["learning_rate"]), params["n_estimators"])
         if is_auto(given["min_estimators"]) and _is_ranked_or_labelled(given, loss):
             params["min_estimators"] = patience
@@ -91,7 +93,8 @@ def for_gradient_boosting(given: Mapping[str, Any], data: Labelled, loss: Loss) 
     first, *others = {
         repr([each[name] for name in given if is_auto(given[name])]): each for each in choices
     }.values()
-    return Choices(first, others, HANDICAP if dataset.shard.total > SMALL_ROWS else 0.0, BLIND_ROUNDS)
+    handicap = HANDICAP if dataset.shard.total > SMALL_ROWS else 0.0
+    return Choices(first, others, handicap, max(BLIND_ROUNDS, fewest))
 
 
 def _is_ranked_or_labelled(given: Mapping[str, Any], loss: Loss) -> bool:
@@ -131,9 +134,10 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
     if given["grow_policy"] in ("auto", "leafwise") and has_no_size:
         shared |= {"grow_policy": "leafwise", "max_depth": None, "max_leaves": leaves}
         if rows <= SMALL_ROWS:
-            small = [smooth | {"max_leaves": 8, "subsample": 0.7}, {"max_leaves": 6, "colsample_bynode": 1.0}]
-            is_wide = dataset.schema.n_features > rows and not isinstance(loss, SoftmaxLogLoss)
-            choices = small if is_wide else choices + small  # larger trees would find noise, and slowly
+            choices += [
+                smooth | {"max_leaves": 8, "subsample": 0.7},
+                {"max_leaves": 6, "colsample_bynode": 1.0},
+            ]
     if given["grow_policy"] != "symmetric" and _could_take_sets(dataset):
         choices.append({"category_encoding": "sets"})
     if given["step"] == "gradient" and loss.task in ("classification", "multilabel"):
