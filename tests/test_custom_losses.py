@@ -71,6 +71,7 @@ def test_a_loss_without_source_on_every_device(cuda, tmp_path):
     loaded, unpickled = gpuboost.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
     for copy in loaded, unpickled, clone(unpickled).fit(x, 2 * y):
         np.testing.assert_array_equal(copy.predict(x), model.predict(x))
+    assert loaded.objective == "custom:robust"
     with pytest.raises(ValueError, match="objective was the function robust"):
         loaded.fit(x, y)
     assert loaded.evaluate(x, y, metrics="rmse") == model.evaluate(x, y, metrics="rmse")
@@ -212,5 +213,6 @@ def test_custom_metrics(device, tmp_path):
     )
     assert model.best_score_ == max(values["roc_auc_score"])
     model.save(tmp_path / "model")
+    assert gpuboost.load(tmp_path / "model").eval_metric[-1].removeprefix("custom:") == list(values)[-1]
     with pytest.raises(ValueError, match="eval_metric was the function misses"):
         gpuboost.load(tmp_path / "model").evaluate(x, y)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,18 +10,15 @@ import numpy as np
 
 from gpuboost.boosting.held_rows import groups_of, held_out
 from gpuboost.boosting.monitor import History
-from gpuboost.boosting.training import Job, Labelled, Outcome, check_targets, train
+from gpuboost.boosting.training import Job, Labelled, Outcome, Saver, check_targets, train
 from gpuboost.callbacks import as_callbacks, for_trials, repeatable
 from gpuboost.data.arrays import on_host, rows_of
 from gpuboost.data.copies import keys_of_copies, row_keys
-from gpuboost.paths import FilePath
 
 REFIT_ROUNDS = 1.1  # more rows bear more rounds
 FEWEST_HELD = 30  # rows; where groups allow far fewer than were asked for, blind rounds do better
 LITTLE_LEARNING = 0.25  # rounds times the learning rate
 REFITTING = "refit"  # a stage that a History may be from; `_on_split` names the others
-
-type Saver = Callable[[Outcome, FilePath], None]
 
 
 class Choices(NamedTuple):

@@ -38,6 +38,9 @@ class Outcome(NamedTuple):
     params: Mapping[str, Any]  # those that reproduce it
 
 
+type Saver = Callable[[Outcome, FilePath], None]
+
+
 @dataclass(frozen=True)
 class Job:
     backend: Backend
@@ -50,7 +53,7 @@ class Job:
     stage: str | None = None  # for the History
 
 
-def train(job: Job, save: Callable[[Outcome, FilePath], None]) -> Outcome:
+def train(job: Job, save: Saver) -> Outcome:
     """`save` writes a checkpoint when a callback asks for one."""
     params, loss, earlier = job.params, job.loss, job.earlier and job.earlier.model
     units = earlier.units if earlier else job.data.units_for(loss)
