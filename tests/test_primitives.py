@@ -109,6 +109,14 @@ def test_hashed_permutations_and_numbers_are_uniform(backend, count):
     assert abs(backend.to_host(numbers).mean() - 0.5) < 0.05
 
 
+@pytest.mark.parametrize("count", [2, 3, 5, 9])
+def test_a_few_features_are_sampled_equally_often(count):
+    cpu, keys = CpuBackend(1), 20_000
+    places, numbers = np.empty((keys, count), np.int64), np.empty((keys, count), np.float32)
+    cpu.run(cpu.map(draw, (count, keys), count, places, numbers))
+    np.testing.assert_allclose((places == 0).mean(0), 1 / count, atol=0.01)
+
+
 def count_down(index, pending, runs):
     runs[index] += pending[index] > 0
     pending[index] = max(pending[index] - 1, 0)

@@ -29,16 +29,25 @@ def uniform(key: Scalar, index: Scalar) -> Scalar:
 def shuffled(key: Scalar, index: int, count: int) -> int:
     """Where a random permutation of `range(count)` sends `index`.
 
-    A Feistel network permutes the next power of four; walking its cycle comes back into range.
+    A rotation makes every place equally likely. Then a Feistel network permutes a grid that is barely
+    larger than the range, and walking its cycle comes back into it.
     """
-    half = 2
-    while 1 << (2 * half) < count:
-        half += 1
-    mask = (1 << half) - 1
+    bits = 2
+    while 4 << (2 * bits) < count:
+        bits += 1
+    mask = (1 << bits) - 1
+    height, index = max((count + mask) >> bits, 2), _rotated(mix(key, 0), index, count)
     while True:
-        high, low = index >> half, index & mask
-        for stage in range(4):
-            high, low = low, high ^ (int(np.int64(mix(key, 4 * low + stage))) & mask)
-        index = (high << half) | low
+        high, low = index >> bits, index & mask
+        for stage in range(2):
+            low ^= int(np.int64(mix(key, 4 * high + 2 * stage + 1))) & mask
+            high = _rotated(mix(key, 4 * low + 2 * stage + 2), high, height)
+        index = (high << bits) | low
         if index < count:
             return index
+
+
+def _rotated(draw: Scalar, index: int, count: int) -> int:
+    """`(index + random) % count`, without a division."""
+    index += int(np.int64(draw >> U(33))) * count >> 31
+    return index - count if index >= count else index
