@@ -109,8 +109,9 @@ def row_summer(search: Search) -> Function:
         node: Record,
         begin: int,
         end: int,
+        sign: int,
     ) -> None:
-        """Makes `target` the block's histograms of the node's rows from `begin` to `end`.
+        """Adds the node's rows from `begin` to `end`, times `sign`, to `target`, the block's histograms.
 
         A batch's codes are copied out and summed a word at a time. If only some features are used, they
         are summed as each row is read.
@@ -125,7 +126,6 @@ def row_summer(search: Search) -> Function:
         used = _list_features(growth, block, at, node, columns, starts)
         uses_all, first_word = used == block.last - block.first, block.first // WORD
         turns = -(-used // WORD) if uses_all else 0
-        fill(target, 0)
         for first in range(max(begin, 0), end if used else 0, batch):
             own = Batch(min(batch, end - first), *buffers)
             for index in range(own.size):
@@ -136,7 +136,7 @@ def row_summer(search: Search) -> Function:
                 prefetch(codes, coming * codes.shape[1] + block.last - 1)
                 prefetch(statistics, coming * planes)
                 for plane in range(planes):
-                    fixed[plane] = to_fixed(statistics[U(row), plane], scales[plane], plane)
+                    fixed[plane] = sign * to_fixed(statistics[U(row), plane], scales[plane], plane)
                 if turns:
                     later = min(place + batch, end - 1)
                     own.coming[index] = (later if in_order else np.int64(rows[U(later)])) * words.shape[1]
@@ -176,6 +176,7 @@ def piece_summer(search: Search) -> Function:
             node, block = growth.nodes[at, tree.fresh + place], block_of(growth.features, number, blocks)
             target = partials[at, number, piece, : (block.last_cell - block.first_cell) * planes]
             begin, end = span(Task(piece - first, pieces, task.worker), node.count)
-            sum_rows(target, growth, source, block, at, node, node.begin + begin, node.begin + end)
+            fill(target, 0)
+            sum_rows(target, growth, source, block, at, node, node.begin + begin, node.begin + end, 1)
 
     return sum_pieces

@@ -55,29 +55,38 @@ def feature_scanner(search: Search) -> Function:
                 running[plane] += cells[U(codes[at] * planes + plane)]
                 below[plane, at] = running[plane]
 
+    def sum_up_to(cells: Array, last: Scalar, below: Array) -> None:
+        total = scratch(planes, np.int64)
+        for plane in range(planes):
+            total[plane] = 0
+        for code in range(last):
+            for plane in range(planes):
+                total[plane] += cells[U((code + 1) * planes + plane)]
+        for plane in range(planes):
+            below[plane, 0] = total[plane]
+
     def scan_feature(cells: Array, growth: Growth, at: int, place: int, number: int, best: Record) -> None:
         """Updates `best`. Bins are listed and summed first, so that scoring is one vectorised loop."""
         tree, feature = growth.trees[at], growth.features[number]
         node = growth.nodes[at, tree.fresh + place]
         terms, is_set = terms_at(growth.settings, tree, node), sets and feature.is_set != 0
         codes, below = scratch(CODES, np.uint8), scratch(running_size, np.int64, planes)
-        drawn = 0
+        count, drawn = np.int64(feature.width) - 1, 0
         if growth.settings.random_thresholds and not is_set:
             drawn = drawn_threshold(cells, planes, node, feature)
-        count = drawn if drawn else np.int64(feature.width) - 1
-        # An empty bin repeats the score of the one before and loses the tie, so a few do no harm.
-        if drawn or symmetric or (node.count > FULL_ROWS * count and cells[planes] != 0 and not is_set):
-            for index in range(count):
-                codes[index] = index + 1
-        else:
-            count = _list_occupied(cells, np.int64(feature.width), planes, codes)
-        if sets and is_set:
-            _rank_categories(cells, count, planes, terms, codes)
-        accumulate(cells, codes, count, below)
         if drawn:
-            count, codes[0] = 1, drawn
-            for plane in range(planes):
-                below[plane, 0] = below[plane, drawn - 1]
+            count, codes[0] = np.int64(1), drawn
+            sum_up_to(cells, drawn, below)
+        else:
+            # An empty bin repeats the score of the one before and loses the tie, so a few do no harm.
+            if symmetric or (node.count > FULL_ROWS * count and cells[planes] != 0 and not is_set):
+                for index in range(count):
+                    codes[index] = index + 1
+            else:
+                count = _list_occupied(cells, np.int64(feature.width), planes, codes)
+            if sets and is_set:
+                _rank_categories(cells, count, planes, terms, codes)
+            accumulate(cells, codes, count, below)
         offer = Offer(cells, codes, count, below, feature.direction, is_set)
         if symmetric:
             write_gains(offer, node, terms, gain_unit(tree), growth.gains[at, place], feature.offset + 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuboost_kernels.backend import Stage
 from gpuboost_kernels.cpu.compiler import Task
+from gpuboost_kernels.cpu.few_rows import few_row_summers, few_rows
 from gpuboost_kernels.cpu.histogram import (
     BLOCK_FEATURES,
     Block,
@@ -16,6 +17,7 @@ from gpuboost_kernels.cpu.histogram import (
     pieces_of,
     row_summer,
 )
+from gpuboost_kernels.cpu.lifting import fill
 from gpuboost_kernels.cpu.scan import feature_scanner
 from gpuboost_kernels.portable.criterion import NO_SPLIT, Terms, terms_at
 from gpuboost_kernels.portable.eligibility import is_eligible, place_in_tree
@@ -63,6 +65,7 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
     """If it only `builds` or only `scans`, the built nodes' histograms pass through their slots."""
     planes, symmetric, counts = search.planes, search.symmetric, search.count_plane
     sum_rows, scan_feature = row_summer(search), feature_scanner(search)
+    (list_rows, sum_feature), lists = few_row_summers(search), builds and scans and not symmetric
 
     def build(
         own: Array,
@@ -71,9 +74,11 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
         at: int,
         place: int,
         part: int,
+        subtracts: bool,
         source: Source,
         partials: Array,
     ) -> None:
+        """Makes `own` the node's histograms or, if it `subtracts`, takes its rows out of them."""
         tree = growth.trees[at]
         first, pieces = pieces_of(growth.offsets[at], tree.size - tree.fresh, place, partials.shape[2])
         if pieces:
@@ -81,7 +86,9 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
         else:
             node = growth.nodes[at, tree.fresh + place]
             begin = np.int64(node.begin)  # as in `sum_pieces`, so that `sum_rows` is compiled once
-            sum_rows(own, growth, source, block, at, node, begin, begin + node.count)
+            if not subtracts:
+                fill(own, 0)
+            sum_rows(own, growth, source, block, at, node, begin, begin + node.count, 1 - 2 * subtracts)
 
     def find_splits(task: Task, growth: Growth, trees: int, private: Array, summands: tuple) -> None:
         """`private` is (workers, 2, cells * planes): it holds the histograms that no later step needs.
@@ -96,6 +103,7 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
             pair, number = divmod(item, blocks)
             block, sibling = block_of(growth.features, number, blocks), private[task.worker, 0]
             low, high = block.first_cell * planes, block.last_cell * planes
+            few = few_rows(block) if lists and tree.fresh != ROOT else -1
             for turn in range(2):
                 place = 2 * pair + (turn ^ nodes[tree.fresh + 2 * pair].derived)  # the built one first
                 node = nodes[tree.fresh + place]
@@ -103,34 +111,43 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
                     continue
                 has_future = node.searched and node.depth + 1 < settings.max_depth
                 kept = symmetric or (has_future and node.slot < settings.stored_slots)
-                stored = growth.histograms[at, node.slot, low:high]
-                in_slot = kept or (node.built and not (builds and scans))
+                loses_few = node.derived and nodes[tree.fresh + (place ^ 1)].count <= few
+                stored, listed = growth.histograms[at, node.slot, low:high], private[task.worker, 1, :0]
+                in_slot = kept or loses_few or (node.built and not (builds and scans))
                 own = stored if in_slot else private[task.worker, turn, : high - low]
-                if node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
+                if lists and node.count <= few:
+                    own, listed = private[task.worker, 0], private[task.worker, 1]
+                    list_rows(listed, growth, summands[0], block, at, node)
+                elif builds and (node.built or loses_few):
+                    build(own, growth, block, at, place ^ loses_few, number, loses_few, *summands)
+                elif node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
                     for cell in range(high - low):
                         own[cell] -= sibling[cell]
                 elif node.derived:
                     for cell in range(high - low):
                         own[cell] = stored[cell] - sibling[cell]
-                elif builds:
-                    build(own, growth, block, at, place, number, *summands)
                 sibling = own
                 if scans and node.searched:
-                    scan_block(own, growth, block, at, place, number)
+                    scan_block(own, listed, growth, block, at, place, number)
 
-    def scan_block(histograms: Array, growth: Growth, block: Block, at: int, place: int, part: int) -> None:
+    def scan_block(
+        own: Array, listed: Array, growth: Growth, block: Block, at: int, place: int, part: int
+    ) -> None:
+        """`own` is the node's histograms or, if its rows are `listed`, room for one feature's."""
         tree, best = growth.trees[at], growth.candidates[at, place, part]
         index = tree.fresh + place
         node = growth.nodes[at, index]
         terms, best.gain, best.rule = terms_at(growth.settings, tree, node), NO_SPLIT, LEAF_RULE
         if index == ROOT:
-            total_root(histograms, growth.features, block, node)
+            total_root(own, growth.features, block, node)
         for number in range(block.first, block.last):
             feature = growth.features[number]
-            cells = histograms[cells_of(block, feature)]
-            if symmetric or leaves_enough(cells, node.sums, terms):
+            cells = own[: feature.width * planes] if len(listed) else own[cells_of(block, feature)]
+            if symmetric or len(listed) or leaves_enough(cells, node.sums, terms):
                 rank = place_in_tree(growth.settings, tree, feature)
                 if is_eligible(growth, at, index, number, rank):
+                    if lists and len(listed):
+                        sum_feature(cells, listed, np.int64(node.count), number - block.first)
                     scan_feature(cells, growth, at, place, number, best)
 
     def cells_of(block: Block, feature: Record) -> slice:

@@ -1,0 +1,50 @@
+"""A node with few rows keeps no histograms: each feature is summed just before it is scanned.
+
+Clearing, subtracting and storing every bin would cost more than the rows do, and a feature that the
+node may not use is never summed.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from gpuboost_kernels.cpu.histogram import WORD, Block, Source
+from gpuboost_kernels.cpu.intrinsics import add_lanes, scratch
+from gpuboost_kernels.cpu.lifting import fill
+from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
+from gpuboost_kernels.portable.layout import Growth, Search
+from gpuboost_kernels.portable.maths import U
+from gpuboost_kernels.steps import Array, Function, Record, Scalar
+
+
+def few_rows(block: Block) -> Scalar:
+    """The most that are few: one for each bin of a feature. Their list fits where the histograms would."""
+    return (block.last_cell - block.first_cell) // max(block.last - block.first, 2)
+
+
+@cache
+def few_row_summers(search: Search) -> tuple[Function, Function]:
+    planes, gradients = search.planes, search.gradients
+
+    def list_rows(listed: Array, growth: Growth, source: Source, block: Block, at: int, node: Record) -> None:
+        """Writes the rows' fixed-point values, and then the block's codes, by word and row."""
+        count, first_word = np.int64(node.count), block.first // WORD
+        for index in range(count):
+            row = U(growth.rows[at, node.buffer, node.begin + index])
+            for plane in range(planes):
+                scale = plane_scale(growth.trees[at], plane, gradients)
+                listed[U(index * planes + plane)] = to_fixed(source.statistics[at, row, plane], scale, plane)
+            for word in range(-(-block.last // WORD) - first_word):
+                listed[U((planes + word) * count + index)] = source.words[row, U(first_word + word)]
+
+    def sum_feature(cells: Array, listed: Array, count: int, column: int) -> None:
+        """Makes `cells` the histogram of the block's `column`."""
+        own = scratch(planes, np.int64)
+        fill(cells, 0)
+        for index in range(count):
+            for plane in range(planes):
+                own[plane] = listed[U(index * planes + plane)]
+            codes = listed[U((planes + column // WORD) * count + index)]
+            add_lanes(cells, 0, (codes >> (8 * (column % WORD))) & 255, own, planes)
+
+    return list_rows, sum_feature
