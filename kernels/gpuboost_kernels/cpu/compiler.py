@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
+from gpuboost_kernels.cpu.intrinsics import OVERRIDES
 from gpuboost_kernels.disk_cache import announce_compiling, cache_folder, fetch, store
 from gpuboost_kernels.sources import Translator, digest
 from gpuboost_kernels.steps import Function
 
-SOURCES = Translator(lambda function: function, overrides={})  # only for fingerprints
+SOURCES = Translator(lambda function: function, OVERRIDES)  # only for fingerprints
 NUMBA_SETTINGS = "BOUNDSCHECK", "OPT", "CPU_NAME", "CPU_FEATURES", "ENABLE_AVX"  # that change the code
 
 

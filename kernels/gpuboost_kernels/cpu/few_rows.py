@@ -8,10 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from gpuboost_kernels.cpu.histogram import WORD, Block, Source
+from gpuboost_kernels.cpu.histogram import WORD, Batch, Block, Source, row_copiers
 from gpuboost_kernels.cpu.intrinsics import add_lanes, scratch
 from gpuboost_kernels.cpu.lifting import fill
-from gpuboost_kernels.portable.fixed_point import plane_scale, to_fixed
 from gpuboost_kernels.portable.layout import Growth, Search
 from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.steps import Array, Function, Record, Scalar
@@ -24,18 +23,17 @@ def few_rows(block: Block) -> Scalar:
 
 @cache
 def few_row_summers(search: Search) -> tuple[Function, Function]:
-    planes, gradients = search.planes, search.gradients
+    planes, (set_scales, copy_row) = search.planes, row_copiers(search)
 
     def list_rows(listed: Array, growth: Growth, source: Source, block: Block, at: int, node: Record) -> None:
-        """Writes the rows' fixed-point values, and then the block's codes, by word and row."""
-        count, first_word = np.int64(node.count), block.first // WORD
+        """Writes a `Batch`'s values, and then its words."""
+        count, words = np.int64(node.count), range(block.first // WORD, -(-block.last // WORD))
+        batch = Batch(count, listed[planes * count :].view(np.uint64), listed, scratch(planes, np.float32))
+        set_scales(batch, growth.trees[at])
         for index in range(count):
-            row = U(growth.rows[at, node.buffer, node.begin + index])
-            for plane in range(planes):
-                scale = plane_scale(growth.trees[at], plane, gradients)
-                listed[U(index * planes + plane)] = to_fixed(source.statistics[at, row, plane], scale, plane)
-            for word in range(-(-block.last // WORD) - first_word):
-                listed[U((planes + word) * count + index)] = source.words[row, U(first_word + word)]
+            copy_row(
+                batch, index, source, at, np.int64(growth.rows[at, node.buffer, node.begin + index]), words, 1
+            )
 
     def sum_feature(cells: Array, listed: Array, count: int, column: int) -> None:
         """Makes `cells` the histogram of the block's `column`."""

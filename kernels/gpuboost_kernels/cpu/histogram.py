@@ -39,12 +39,12 @@ class Source(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Rows that are summed a word of codes at a time."""
+    """Copies of some rows, laid out to be summed a word of codes at a time."""
 
-    size: int
+    room: Scalar  # in rows
     words: Array  # by word of the block, and then by row
     values: Array  # fixed-point, by row and plane
-    coming: Array  # where the next batch's rows are among all the words
+    scales: Array  # by plane
 
 
 def block_of(features: Array, number: int, blocks: int) -> Block:
@@ -79,26 +79,73 @@ def _list_features(growth: Growth, block: Block, at: int, node: Record, columns:
     return used
 
 
+def _list_rows(growth: Growth, at: int, node: Record, first: int, count: int, out: Array) -> None:
+    rows, in_order = growth.rows[at, node.buffer & 1, U(first) :], node.buffer == IN_ORDER
+    for index in range(count):
+        out[index] = first + index if in_order else rows[index]
+
+
+@cache
+def row_copiers(search: Search) -> tuple[Function, Function]:
+    planes, gradients = search.planes, search.gradients
+
+    def set_scales(batch: Batch, tree: Record) -> None:
+        for plane in range(planes):
+            batch.scales[plane] = plane_scale(tree, plane, gradients)
+
+    def copy_row(
+        batch: Batch, index: int, source: Source, at: int, row: Scalar, words: range, sign: int
+    ) -> None:
+        for plane in range(planes):
+            value = source.statistics[at].flat[U(row * planes + plane)]
+            batch.values[U(index * planes + plane)] = sign * to_fixed(value, batch.scales[plane], plane)
+        for turn in range(BLOCK_WORDS):  # a constant, so that the loop is unrolled
+            if turn >= words.stop - words.start:
+                break
+            batch.words[U(turn * batch.room + index)] = source.words[U(row), U(words.start + turn)]
+
+    return set_scales, copy_row
+
+
 @cache
 def row_summer(search: Search) -> Function:
-    planes, gradients = search.planes, search.gradients
-    batch = max(BATCH_VALUES // planes, 8)
-    batch_values, batch_words = batch * planes, batch * BLOCK_WORDS
+    planes, (set_scales, copy_row) = search.planes, row_copiers(search)
+    room = max(BATCH_VALUES // planes, 8)
+    room_for_words, room_for_values, room_for_rows = room * BLOCK_WORDS, room * planes, room + LOOKAHEAD
 
     def add_word(
-        target: Array, starts: Array, rows: Batch, turn: int, source: Array, word: int, width: int
+        target: Array,
+        starts: Array,
+        batch: Batch,
+        size: int,
+        turn: int,
+        width: int,
+        source: Array,
+        later: Array,
     ) -> None:
-        """Also fetches that `word` of the next batch from the `source`."""
-        own = scratch(planes, np.int64)
-        for at in range(rows.size):
-            prefetch(source, rows.coming[U(at)] + word)
-            codes = rows.words[U(turn * batch + at)]
+        """Also fetches that word of the `later` rows from the `source`."""
+        own, firsts = scratch(planes, np.int64), scratch(WORD, np.int64)
+        for k in range(WORD):  # into registers
+            firsts[k] = starts[U(turn * WORD + k)] * planes
+        for index in range(size):
+            prefetch(source, later[index] + turn)
+            codes = batch.words[U(turn * room + index)]
             for plane in range(planes):
-                own[plane] = rows.values[U(at * planes + plane)]
+                own[plane] = batch.values[U(index * planes + plane)]
             for k in range(WORD):
                 if k < width:
-                    code = (codes >> U(8 * k)) & U(255)
-                    add_lanes(target, starts[U(turn * WORD + k)] * planes, code, own, planes)
+                    add_lanes(target, firsts[k], (codes >> U(8 * k)) & U(255), own, planes)
+
+    def add_columns(
+        target: Array, starts: Array, columns: Array, batch: Batch, size: int, codes: Array, rows: Array
+    ) -> None:
+        own = scratch(planes, np.int64)
+        for index in range(size):
+            line = codes[rows[index]]
+            for plane in range(planes):
+                own[plane] = batch.values[U(index * planes + plane)]
+            for k in range(len(columns)):
+                add_lanes(target, 0, starts[k] + line[columns[k]], own, planes)
 
     def sum_rows(
         target: Array,
@@ -114,45 +161,44 @@ def row_summer(search: Search) -> Function:
         """Adds the node's rows from `begin` to `end`, times `sign`, to `target`, the block's histograms.
 
         A batch's codes are copied out and summed a word at a time. If only some features are used, they
-        are summed as each row is read.
+        are read where they are.
         """
-        codes, words, statistics = source.codes, source.words, source.statistics[at]
-        rows, in_order = growth.rows[at, node.buffer & 1], node.buffer == IN_ORDER
-        fixed, scales = scratch(planes, np.int64), scratch(planes, np.float32)
         columns, starts = scratch(BLOCK_FEATURES, np.uint32), scratch(BLOCK_FEATURES, np.uint32)
-        buffers = scratch(batch_words, np.uint64), scratch(batch_values, np.int64), scratch(batch, np.int64)
-        for plane in range(planes):
-            scales[plane] = plane_scale(growth.trees[at], plane, gradients)
+        rows, later = scratch(room_for_rows, np.uint32), scratch(room, np.int64)
+        buffers = scratch(room_for_words, np.uint64), scratch(room_for_values, np.int64)
+        batch, stride = Batch(room, *buffers, scratch(planes, np.float32)), source.words.shape[1]
+        set_scales(batch, growth.trees[at])
         used = _list_features(growth, block, at, node, columns, starts)
-        uses_all, first_word = used == block.last - block.first, block.first // WORD
-        turns = -(-used // WORD) if uses_all else 0
-        for first in range(max(begin, 0), end if used else 0, batch):
-            own = Batch(min(batch, end - first), *buffers)
-            for index in range(own.size):
-                place, ahead = first + index, min(first + index + LOOKAHEAD, end - 1)
-                row = place if in_order else np.int64(rows[U(place)])
-                coming = ahead if in_order else np.int64(rows[U(ahead)])
-                prefetch(codes, coming * codes.shape[1] + block.first)
-                prefetch(codes, coming * codes.shape[1] + block.last - 1)
-                prefetch(statistics, coming * planes)
-                for plane in range(planes):
-                    fixed[plane] = sign * to_fixed(statistics[U(row), plane], scales[plane], plane)
-                if turns:
-                    later = min(place + batch, end - 1)
-                    own.coming[index] = (later if in_order else np.int64(rows[U(later)])) * words.shape[1]
-                    for plane in range(planes):
-                        own.values[U(index * planes + plane)] = fixed[plane]
-                    for turn in range(turns):
-                        own.words[U(turn * batch + index)] = words[U(row), U(first_word + turn)]
-                else:
-                    line = codes[U(row), U(block.first) :]
-                    for k in range(used):
-                        add_lanes(target, 0, starts[k] + line[columns[k]], fixed, planes)
+        first_word, last_word = block.first // WORD, (block.last - 1) // WORD
+        turns = -(-used // WORD) if used == block.last - block.first else 0
+        for first in range(max(begin, 0), end if used else 0, room):
+            size = min(room, end - first)
+            _list_rows(growth, at, node, min(first + room, end - size), size, rows)
+            for index in range(size):
+                later[index] = U(rows[index]) * U(np.uint32(stride)) + U(first_word)
+            fill(rows[size : size + LOOKAHEAD], 0)
+            _list_rows(growth, at, node, first, min(size + LOOKAHEAD, end - first), rows)
+            for index in range(size):
+                coming = np.int64(rows[index + LOOKAHEAD])
+                prefetch(source.words, coming * stride + first_word)
+                prefetch(source.words, coming * stride + last_word)
+                prefetch(source.statistics[at], coming * planes)
+                copy_row(
+                    batch,
+                    index,
+                    source,
+                    at,
+                    np.int64(rows[index]),
+                    range(first_word, first_word + turns),
+                    sign,
+                )
+            if not turns:
+                add_columns(target, starts, columns[:used], batch, size, source.codes[:, block.first :], rows)
             for turn in range(turns):
                 if turn < used // WORD:  # apart, so that the width is a constant
-                    add_word(target, starts, own, turn, words, first_word + turn, WORD)
+                    add_word(target, starts, batch, size, turn, WORD, source.words, later)
                 else:
-                    add_word(target, starts, own, turn, words, first_word + turn, used % WORD)
+                    add_word(target, starts, batch, size, turn, used % WORD, source.words, later)
 
     return sum_rows
 

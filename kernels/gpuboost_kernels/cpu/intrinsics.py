@@ -7,8 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 
+from gpuboost_kernels.portable import maths
 from gpuboost_kernels.portable.binning import GROUP
 from gpuboost_kernels.sources import Intrinsic
+from gpuboost_kernels.steps import Function, Scalar
 
 
 class _Deferred(ModuleType):
@@ -91,6 +93,28 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 @Intrinsic
 def trailing_zeros(typing: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@Intrinsic
+def count_ones(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@Intrinsic
+def _round(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(I64, [args[0].type]), f"llvm.llrint.i64.f{value.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return types.int64(value), generate
+
+
+def nearest(value: Scalar) -> Scalar:
+    """One instruction, where `round` takes two."""
+    return _round(value)
+
+
+OVERRIDES: dict[Function, Function] = {maths.nearest: nearest}
 
 
 def _atomic(operation: str) -> Any:

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from gpuboost_kernels.arguments import numba_type
 from gpuboost_kernels.cpu.compiler import Task
-from gpuboost_kernels.cpu.intrinsics import I64, YIELD
+from gpuboost_kernels.cpu.intrinsics import I64, OVERRIDES, YIELD
 from gpuboost_kernels.garbage import collection_paused
 from gpuboost_kernels.sources import PRIVATE, Translator, renamed
 from gpuboost_kernels.steps import Function
@@ -44,7 +44,7 @@ class _Inlined(Compiler):
 # counts, which would cost an atomic operation wherever an array is passed.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-TRANSLATOR = Translator(numba.njit(pipeline_class=_Inlined, **INLINED, **OPTIONS), overrides={})
+TRANSLATOR = Translator(numba.njit(pipeline_class=_Inlined, **INLINED, **OPTIONS), OVERRIDES)
 CALL: Any = None
 
 

@@ -1,17 +1,22 @@
 """Moves the rows of each node of a wave to its children's ranges."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import atomic_add, scratch
+from gpuboost_kernels.cpu.intrinsics import I32, atomic_add, count_ones, element, scratch, types
 from gpuboost_kernels.portable.layout import IN_ORDER, Growth
+from gpuboost_kernels.portable.maths import U
 from gpuboost_kernels.portable.routing import IS_SET, column_of, is_member, passes_threshold
 from gpuboost_kernels.portable.team import owner
+from gpuboost_kernels.sources import Intrinsic
 from gpuboost_kernels.steps import Array, Function, Scalar
 
 TILE_ROWS = 2048
+LOW_BITS = 0x0102040810204080  # a product with it gathers the low bits of 8 bytes in its top byte
 
 
 @cache
@@ -45,17 +50,50 @@ def partition_kernel(code: Function) -> Function:
             else:
                 for index in range(count):
                     codes[index] = passes_threshold(rule, codes[index])
-            left = np.uint64(0)
-            for index in range(count):
-                lefts[left] = rights[np.uint64(index) - left] = source[index]
-                left += codes[index]
-            moved = np.int64(left)
+            moved = _separate(source, codes, count, lefts, rights)
             taken = atomic_add(growth.cursors[at], place, ((count - moved) << 32) | moved)
             target = growth.rows[at, np.int64(node.buffer == 0), node.begin : node.begin + node.count]
             _copy(lefts, moved, target[taken & 0xFFFFFFFF :])
             _copy(rights, count - moved, target[node.count - (taken >> 32) - (count - moved) :])
 
     return partition
+
+
+def _separate(rows: Array, goes_left: Array, count: Scalar, lefts: Array, rights: Array) -> Scalar:
+    """Counts the `lefts`. `rights` may be `rows` itself."""
+    left, groups = U(0), goes_left.view(np.uint64)
+    for group in range(count // 8):
+        marks = groups[group] * U(LOW_BITS) >> U(56)
+        _keep_marked(lefts, left, rows, 8 * group, marks)
+        _keep_marked(rights, U(8 * group) - left, rows, 8 * group, marks ^ U(255))
+        left += count_ones(marks)
+    for index in range(count // 8 * 8, count):
+        lefts[left] = rights[U(index) - left] = rows[index]
+        left += goes_left[index]
+    return np.int64(left)
+
+
+@Intrinsic
+def _keep_marked(typing: Any, target: Any, at: Any, source: Any, first: Any, marks: Any) -> Any:
+    """`target[at:][:8]` becomes `source[first:][:8]`, with the uint32 whose bits are in `marks` first."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, small = ir.VectorType(I32, 8), ir.VectorType(ir.IntType(8), 8)
+        orders = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
+        table = context.insert_const_bytes(builder.module, orders.tobytes(), "marked_first")
+        line = builder.gep(builder.bitcast(table, small.as_pointer()), [args[4]])
+        into, origin = (
+            builder.bitcast(element(context, builder, signature, args, place), vector.as_pointer())
+            for place in (0, 2)
+        )
+        order, values = builder.zext(builder.load(line, align=1), vector), builder.load(origin, align=4)
+        moved = vector(ir.Undefined)
+        for lane in map(I32, range(8)):  # LLVM makes these one permutation
+            value = builder.extract_element(values, builder.extract_element(order, lane))
+            moved = builder.insert_element(moved, value, lane)
+        builder.store(moved, into, align=4)
+
+    return types.void(target, at, source, first, types.uint64), generate
 
 
 def _copy(source: Array, count: Scalar, target: Array) -> None:
