@@ -35,7 +35,7 @@ def tree_and_column(shelf: Shelf, output: int) -> tuple[int, int]:
     return (output, 0) if len(shelf.starts) > 1 else (0, output)
 
 
-def place_of(leaves: Leaves, row: int, output: int) -> Scalar:
+def place_of(leaves: Leaves, row: Scalar, output: int) -> Scalar:
     return np.int64(np.uint32(leaves.places[tree_and_column(leaves.shelf, output)[0], row]))
 
 

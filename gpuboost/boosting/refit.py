@@ -61,16 +61,12 @@ def refit_leaves(
             statistics.fill(_sampled(derivatives.item), moved, sample, derivatives.args),
         ]
     if search is None or search.then_newton:
+        run = backend.run_length
+        summands = run, statistics.values, leaves, sample, refit
         steps += [
             backend.map(_choose_scales, shape[0], statistics.exponents, refit.scales, clock, cost=EXPONENTS),
             backend.scatter(
-                _row_summer(shape[0] == 1),
-                count,
-                refit.sums.reshape(-1),
-                statistics.values,
-                leaves,
-                sample,
-                refit,
+                _sum_rows, -(-count // run), refit.sums.reshape(-1), *summands, cost=run * shape[0]
             ),
         ]
     return steps, backend.map(_write_leaf, shape[::-1], leaves.shelf, refit, setup.shape.settings, clock)
@@ -109,23 +105,20 @@ def _choose_scales(output: int, exponents: Array, scales: Array, clock: Array) -
         counts[0, exponent] = counts[1, exponent] = 0
 
 
-@cache
-def _row_summer(single: bool) -> Function:
-    """With a `single` output, the compiler lifts its look-ups out of the loop over rows."""
-
-    def sum_row(row: int, table: Array, values: Array, leaves: Leaves, sample: Sample, refit: Refit) -> None:
-        if factor_of(sample, row):
-            for output in range(1 if single else len(values)):
-                cell, scales = (
-                    output * refit.sums.shape[1] + place_of(leaves, row, output),
-                    refit.scales[output],
-                )
-                hessian = to_fixed(values[output, row, 0], scales.hessian_scale, 0)
-                gradient = to_fixed(values[output, row, 1], scales.gradient_scale, 1)
-                fetch_add(table, np.uint64(2 * cell), hessian)
-                fetch_add(table, np.uint64(2 * cell + 1), gradient)
-
-    return sum_row
+def _sum_rows(
+    item: int, table: Array, run: int, values: Array, leaves: Leaves, sample: Sample, refit: Refit
+) -> None:
+    """An item takes a run of rows through one output at a time, so that the CPU reads memory in order."""
+    first = np.uint64(item * run)
+    for output in range(len(values)):
+        scales, cells = refit.scales[output], table[np.uint64(2 * output * refit.sums.shape[1]) :]
+        hessian_scale, gradient_scale = scales.hessian_scale, scales.gradient_scale
+        for index in range(min(run, values.shape[1] - item * run)):
+            row = first + np.uint64(index)
+            if factor_of(sample, row):
+                cell = 2 * place_of(leaves, row, output)
+                fetch_add(cells, np.uint64(cell), to_fixed(values[output, row, 0], hessian_scale, 0))
+                fetch_add(cells, np.uint64(cell + 1), to_fixed(values[output, row, 1], gradient_scale, 1))
 
 
 def _write_leaf(place: int, output: int, shelf: Any, refit: Refit, settings: Settings, clock: Array) -> None:

@@ -30,7 +30,7 @@ class Dice(NamedTuple):
     numbers: Array  # Examples.numbers
 
 
-def factor_of(sample: Sample, row: int) -> Scalar:
+def factor_of(sample: Sample, row: Scalar) -> Scalar:
     """What a row's weight is multiplied by."""
     if sample.codes.size and sample.codes[0, row] == LEFT_OUT:
         return F(0)
@@ -48,7 +48,8 @@ def draw_sample(
         return sample, []
     dice = Dice(seed, clock, examples.numbers)
     if kind == "uniform":
-        return sample, backend.map(_draw_uniformly, rows, sample, F(share), dice)
+        run = backend.run_length
+        return sample, backend.map(_draw_uniformly, -(-rows // run), run, sample, F(share), dice, cost=run)
     counts, threshold = xp.zeros(BUCKETS, np.int64), xp.empty(1, F)
     return sample, [
         backend.map(_find_importance, rows, values, sample.factors),
@@ -60,13 +61,19 @@ def draw_sample(
     ]
 
 
-def _code(row: int, chance: Scalar, dice: Dice) -> int:
-    draw = uniform(draw_key(dice.seed, dice.clock[0].round, ROWS), number_of(dice.numbers, row))
-    return SAMPLED if draw < chance else LEFT_OUT
+def _key(dice: Dice) -> Scalar:
+    return draw_key(dice.seed, dice.clock[0].round, ROWS)
 
 
-def _draw_uniformly(row: int, sample: Sample, share: Scalar, dice: Dice) -> None:
-    sample.codes[0, row] = _code(row, share, dice)
+def _code(key: Scalar, row: int, chance: Scalar, dice: Dice) -> int:
+    return SAMPLED if uniform(key, number_of(dice.numbers, row)) < chance else LEFT_OUT
+
+
+def _draw_uniformly(item: int, run: int, sample: Sample, share: Scalar, dice: Dice) -> None:
+    """A run of rows shares the work of finding the key."""
+    key, first = _key(dice), max(item * run, 0)
+    for index in range(min(run, sample.codes.shape[1] - first)):
+        sample.codes[0, first + index] = _code(key, first + index, share, dice)
 
 
 def _find_importance(row: int, values: Array, out: Array) -> None:
@@ -100,7 +107,7 @@ def _find_threshold(_: int, counts: Array, wanted: float, threshold: Array) -> N
 def _draw_by_importance(row: int, sample: Sample, threshold: Array, share: Scalar, dice: Dice) -> None:
     importance = sample.factors[row]
     chance = F(1) if importance >= threshold[0] else larger(importance / threshold[0], share * F(2.0**-10))
-    sample.codes[0, row], sample.factors[row] = _code(row, chance, dice), F(1) / chance
+    sample.codes[0, row], sample.factors[row] = _code(_key(dice), row, chance, dice), F(1) / chance
 
 
 def _reweighted(row: int, lane: int, values: Array, sample: Sample) -> tuple[Scalar, Scalar]:

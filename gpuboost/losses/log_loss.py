@@ -90,7 +90,7 @@ def _log_sum_exp(item: int, run: int, scores: Array, all_peaks: Array, out: Arra
     for output in range(len(scores)):
         own = scores[output, first:]
         for row in range(count):
-            peaks[row] = larger(own[row], peaks[row])
+            peaks[row] = larger(own[row], peaks[row]) + F(0)  # or else it is a masked store, which is slow
     for output in range(len(scores)):
         own = scores[output, first:]
         for row in range(count):

@@ -26,7 +26,7 @@ def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
 
 
 def nearest(value: Scalar) -> Scalar:
-    """The int64 nearest to a float32, and the even one in a tie. The GPU has its own, without float64."""
+    """The int64 nearest to a float32, and the even one in a tie. Each device has its own, faster one."""
     return round(value)
 
 
@@ -48,7 +48,8 @@ def power_of_two(exponent: Scalar) -> Scalar:
 def exp(value: Scalar) -> Scalar:
     """Within 3e-7 relative. The argument is clipped to [-80, 80], so the result is finite and positive."""
     x = clip(F(value), F(-80), F(80))
-    k = np.int32(x * F(1.442695041) + F(128.5)) - 128  # nearest to x / ln 2: truncation of a positive number
+    # Nearest to x / ln 2, by truncating a positive number. As an int64 it would not convert back in vectors.
+    k = np.int32(np.int32(x * F(1.442695041) + F(128.5)) - 128)
     r = x - F(k) * LN2_HIGH - F(k) * LN2_LOW
     tail = F(1 / 24) + r * (F(1 / 120) + r * F(1 / 720))
     return (F(1) + r * (F(1) + r * (F(0.5) + r * (F(1 / 6) + r * tail)))) * power_of_two(k)
@@ -57,7 +58,7 @@ def exp(value: Scalar) -> Scalar:
 def log(value: Scalar) -> Scalar:
     """Within 3e-7 relative. The argument is clipped to the positive normal float32 numbers."""
     bits = F(clip(F(value), F(1.1754944e-38), F(3.4028235e38))).view(np.int32)
-    k = (bits - SQRT_HALF_BITS) >> 23
+    k = np.int32((bits - SQRT_HALF_BITS) >> 23)
     mantissa = np.int32(bits - (k << 23)).view(np.float32)  # from sqrt(1/2) to sqrt(2)
     return F(k) * LN2_HIGH + (F(k) * LN2_LOW + _log_ratio((mantissa - F(1)) / (mantissa + F(1))))
 
