@@ -25,11 +25,13 @@ from gpuboost_kernels.portable.layout import CODES, ROOT, Bins, Growth, Search
 from gpuboost_kernels.portable.routing import LEAF_RULE
 from gpuboost_kernels.steps import Array, Function, Launch, Record, Scalar, Steps
 
+PIECES_PER_THREAD = 2  # each costs a histogram to clear and to add
+
 
 def building_stage(backend: Any, search: Search, growth: Growth, bins: Bins, scans: bool) -> Stage:
     """Large nodes are first summed in pieces, if the blocks of features are too few for the threads."""
     (most_trees, _, blocks), private = growth.candidates.storage.shape[:3], _private(backend, search, growth)
-    pieces = backend.most_tasks // (most_trees * blocks)
+    pieces = min(backend.most_tasks, PIECES_PER_THREAD * backend.threads) // (most_trees * blocks)
     partials = np.empty((most_trees, blocks, pieces if pieces > 1 else 0, private.shape[2]), np.int64)
 
     def steps(statistics: Array, nodes: int) -> Steps:
