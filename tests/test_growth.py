@@ -6,8 +6,10 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, devices
+from gpuboost.data import sparse_binning
 from gpuboost_kernels.cpu import backend as cpu_backend
 from gpuboost_kernels.cuda import backend as cuda_backend
 from gpuboost_kernels.portable.routing import MISSING_LEFT, feature_of, threshold_of
@@ -123,6 +125,19 @@ def test_rebuilding_past_the_histogram_budget_changes_nothing(device, monkeypatc
     assert_same_model(
         roomy, GPUBoostClassifier(n_estimators=1, **PLAIN | growth | {"device": device}).fit(x, y)
     )
+
+
+@pytest.mark.parametrize("columns", [1, 9, 70])
+@pytest.mark.parametrize("random_thresholds", [False, True])
+def test_nodes_with_few_rows_split_as_if_they_had_histograms(monkeypatch, columns, random_thresholds):
+    """With sparse bins, they do."""
+    monkeypatch.setattr(sparse_binning, "DENSE_SHARE", 2)
+    rng = np.random.default_rng(columns)
+    x = np.where(rng.random((1500, columns)) < 0.1, np.nan, rng.normal(size=(1500, columns)))
+    y = np.nan_to_num(x[:, -1]) ** 3 + rng.normal(size=1500)
+    params = PLAIN | {"max_leaves": 60, "colsample_bynode": 0.6, "random_thresholds": random_thresholds}
+    dense, sparse = (GPUBoostRegressor(n_estimators=3, **params).fit(each, y) for each in (x, csr_array(x)))
+    assert_same_model(dense, sparse)
 
 
 def test_the_host_never_waits_inside_a_depthwise_tree(cuda, monkeypatch):

@@ -67,7 +67,8 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
     """If it only `builds` or only `scans`, the built nodes' histograms pass through their slots."""
     planes, symmetric, counts = search.planes, search.symmetric, search.count_plane
     sum_rows, scan_feature = row_summer(search), feature_scanner(search)
-    (list_rows, sum_feature), lists = few_row_summers(search), builds and scans and not symmetric
+    list_rows, sum_feature = few_row_summers(search)
+    lists = builds and scans and not symmetric  # otherwise a later step reads every node's histograms
 
     def build(
         own: Array,
