@@ -157,19 +157,26 @@ def _list_occupied(cells: Array, width: Scalar, planes: int, codes: Array) -> Sc
 
 
 def _rank_categories(cells: Array, count: Scalar, planes: int, terms: Terms, ranked: Array) -> None:
-    """Sorts the codes in `ranked` by counting, which vectorises."""
-    keys, codes = scratch(PADDED_KEYS, np.float64), scratch(CODES, np.uint8)
+    """Sorts the codes in `ranked`: by counting the lesser float32 keys, which vectorises, then exactly."""
+    keys, rough, codes = (
+        scratch(CODES, np.float64),
+        scratch(PADDED_KEYS, np.float32),
+        scratch(CODES, np.uint8),
+    )
     ties = scratch(CODES, np.uint8)  # by the number of lesser keys
     for at in range(count):
         codes[at], ties[at] = ranked[at], 0
-        keys[at] = category_key(cells, np.int64(codes[at]), planes, terms)
+        rough[at] = keys[codes[at]] = category_key(cells, np.int64(codes[at]), planes, terms)
     for at in range(GROUP):
-        keys[U(count + at)] = np.inf
+        rough[U(count + at)] = np.inf
     for at in range(count):
         lesser = 0
         for first in range(0, count, GROUP):
-            lesser += count_below(keys, first, keys[at])
-        ranked[U(lesser + ties[U(lesser)])] = codes[at]
+            lesser += count_below(rough, first, rough[at])
+        place = lesser + ties[U(lesser)]
+        while place > lesser and keys[ranked[U(place - 1)]] > keys[codes[at]]:
+            ranked[U(place)], place = ranked[U(place - 1)], place - 1
+        ranked[U(place)] = codes[at]
         ties[U(lesser)] += 1
 
 
