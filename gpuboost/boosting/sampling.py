@@ -71,7 +71,7 @@ def _code(key: Scalar, row: int, chance: Scalar, dice: Dice) -> int:
 
 def _draw_uniformly(item: int, run: int, sample: Sample, share: Scalar, dice: Dice) -> None:
     """A run of rows shares the work of finding the key."""
-    key, first = _key(dice), max(item * run, 0)
+    key, first = _key(dice), max(item * run, 0)  # plainly not negative, so no index is tested for wrapping
     for index in range(min(run, sample.codes.shape[1] - first)):
         sample.codes[0, first + index] = _code(key, first + index, share, dice)
 

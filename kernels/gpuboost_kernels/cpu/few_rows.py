@@ -17,7 +17,7 @@ from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 
 def few_rows(block: Block) -> Scalar:
-    """The most that are few: one for each bin of a feature. Their list fits where the histograms would."""
+    """One for each bin of an average feature; half that for a lone one, so that the list fits in its room."""
     return (block.last_cell - block.first_cell) // max(block.last - block.first, 2)
 
 

@@ -58,7 +58,7 @@ def block_of(features: Array, number: int, blocks: int) -> Block:
 
 
 def pieces_of(offsets: Array, fresh: int, place: int, most: int) -> tuple[int, int]:
-    """The first of the pieces that a fresh node's rows are cut into, and how many; none if they are few."""
+    """The first of the pieces that a fresh node's rows are cut into, and how many; 0 if it stays whole."""
     size = piece_rows(offsets[fresh], most)
     pieces = (offsets[place + 1] - offsets[place]) // size
     return offsets[place] // size, pieces if most and pieces > 1 else 0
@@ -173,8 +173,8 @@ def row_summer(search: Search) -> Function:
         turns = -(-used // WORD) if used == block.last - block.first else 0
         for first in range(max(begin, 0), end if used else 0, room):
             size = min(room, end - first)
-            _list_rows(growth, at, node, min(first + room, end - size), size, rows)
-            for index in range(size):
+            _list_rows(growth, at, node, min(first + room, end - size), size, rows)  # first the next batch's
+            for index in range(size):  # a product of 32-bit numbers vectorises
                 later[index] = U(rows[index]) * U(np.uint32(stride)) + U(first_word)
             fill(rows[size : size + LOOKAHEAD], 0)
             _list_rows(growth, at, node, first, min(size + LOOKAHEAD, end - first), rows)

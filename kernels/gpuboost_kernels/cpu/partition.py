@@ -60,7 +60,7 @@ def partition_kernel(code: Function) -> Function:
 
 
 def _separate(rows: Array, goes_left: Array, count: Scalar, lefts: Array, rights: Array) -> Scalar:
-    """Counts the `lefts`. `rights` may be `rows` itself."""
+    """Deals `rows` out by `goes_left`, which is 0 or 1, and counts the `lefts`. `rights` may be `rows`."""
     left, groups = U(0), goes_left.view(np.uint64)
     for group in range(count // 8):
         marks = groups[group] * U(LOW_BITS) >> U(56)
@@ -79,7 +79,8 @@ def _keep_marked(typing: Any, target: Any, at: Any, source: Any, first: Any, mar
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector, small = ir.VectorType(I32, 8), ir.VectorType(ir.IntType(8), 8)
-        orders = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
+        is_marked = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+        orders = np.argsort(1 - is_marked, kind="stable").astype(np.uint8)
         table = context.insert_const_bytes(builder.module, orders.tobytes(), "marked_first")
         line = builder.gep(builder.bitcast(table, small.as_pointer()), [args[4]])
         into, origin = (

@@ -84,7 +84,7 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
         """Makes `own` the node's histograms or, if it `subtracts`, takes its rows out of them."""
         tree = growth.trees[at]
         first, pieces = pieces_of(growth.offsets[at], tree.size - tree.fresh, place, partials.shape[2])
-        if pieces:
+        if pieces:  # never with `subtracts`, whose rows are far fewer than a piece's
             _add_up(own, partials[at, part, first : first + pieces])
         else:
             node = growth.nodes[at, tree.fresh + place]
@@ -94,9 +94,9 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
             sum_rows(own, growth, source, block, at, node, begin, begin + node.count, 1 - 2 * subtracts)
 
     def find_splits(task: Task, growth: Growth, trees: int, private: Array, summands: tuple) -> None:
-        """`private` is (workers, 2, cells * planes): it holds the histograms that no later step needs.
+        """`private` is (workers, 2, cells * planes): histograms that no later step needs, or listed rows.
 
-        `summands` are the last arguments of `build`.
+        `summands` are the last arguments of `build`. The root always gets histograms, which give its totals.
         """
         blocks = growth.candidates.shape[2]
         at, part = divmod(task.number, task.total // trees)
@@ -115,14 +115,16 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
                 has_future = node.searched and node.depth + 1 < settings.max_depth
                 kept = symmetric or (has_future and node.slot < settings.stored_slots)
                 loses_few = node.derived and nodes[tree.fresh + (place ^ 1)].count <= few
-                stored, listed = growth.histograms[at, node.slot, low:high], private[task.worker, 1, :0]
+                stored = growth.histograms[at, node.slot, low:high]
+                listed = private[task.worker, 1, :0]  # empty, unless the node has few rows
                 in_slot = kept or loses_few or (node.built and not (builds and scans))
                 own = stored if in_slot else private[task.worker, turn, : high - low]
-                if lists and node.count <= few:
+                if lists and node.count <= few:  # `lists` lets the compiler drop the branch
                     own, listed = private[task.worker, 0], private[task.worker, 1]
                     list_rows(listed, growth, summands[0], block, at, node)
                 elif builds and (node.built or loses_few):
-                    build(own, growth, block, at, place ^ loses_few, number, loses_few, *summands)
+                    summed = place ^ loses_few  # the sibling, if its rows are to leave the parent's sums
+                    build(own, growth, block, at, summed, number, loses_few, *summands)
                 elif node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
                     for cell in range(high - low):
                         own[cell] -= sibling[cell]
