@@ -11,7 +11,9 @@ from scipy.sparse import csr_array
 from gpuboost import Dataset, GPUBoostClassifier, GPUBoostRegressor, devices
 from gpuboost.data import sparse_binning
 from gpuboost_kernels.cpu import backend as cpu_backend
+from gpuboost_kernels.cpu.scan import _rank_categories
 from gpuboost_kernels.cuda import backend as cuda_backend
+from gpuboost_kernels.portable.criterion import Terms
 from gpuboost_kernels.portable.routing import MISSING_LEFT, feature_of, threshold_of
 from support import PLAIN, assert_same_model, classes_of, fit_on_every_device, mixed_table, numeric_table
 
@@ -112,6 +114,18 @@ def test_tied_categories_are_ranked_alike_on_every_device(cuda, levels):
     frame = pd.DataFrame({"level": pd.Categorical.from_codes(codes, range(levels))})
     model = GPUBoostRegressor(n_estimators=2, max_depth=3, **PLAIN | {"min_child_weight": levels // 2 + 3})
     fit_on_every_device(model, frame, (codes % 7 == 0) - 1.0 * (codes == 3))
+
+
+def rank_categories(_, cells, terms, ranked):
+    _rank_categories(cells, len(ranked), 2, terms, ranked)
+
+
+def test_categories_whose_keys_are_equal_in_float32_are_ranked_exactly():
+    rng, cpu = np.random.default_rng(0), cpu_backend.CpuBackend(1)
+    gradients = (rng.integers(-2, 3, 200) << 40) + rng.integers(8, size=200)
+    cells, ranked = np.c_[np.ones_like(gradients), gradients].ravel(), np.arange(200, dtype=np.uint8)
+    cpu.run(cpu.map(rank_categories, 1, cells, Terms(0.0, 0.0, 1.0, 1, -np.inf, np.inf), ranked))
+    np.testing.assert_array_equal(ranked, np.argsort(gradients, kind="stable"))
 
 
 @pytest.mark.parametrize("growth", [{"max_depth": 6}, {"max_leaves": 30}])
