@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import RepeatedKFold, cross_val_score
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, GPUBoostSurvival
 from gpuboost.estimators.parameters import is_auto
@@ -19,10 +19,11 @@ from support import assert_same_model, classes_of, fit_on_every_device, mixed_ta
     ],
 )
 def test_defaults_beat_scikit_learns(ours, theirs, data, scoring):
+    """On tables this small, one split's luck is as large as the lead."""
+
     def score(model):
-        return cross_val_score(
-            model, *data(return_X_y=True), scoring=scoring, cv=KFold(3, shuffle=True, random_state=0)
-        ).mean()
+        folds = RepeatedKFold(n_splits=3, n_repeats=8, random_state=0)
+        return cross_val_score(model, *data(return_X_y=True), scoring=scoring, cv=folds).mean()
 
     assert score(ours(device="cpu")) > score(theirs())
 
