@@ -18,7 +18,7 @@ from commands import QUICK, runner  # noqa: F401
 from emulator import Emulator
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, devices, load
 from gpuboost.cli import csv_file, main
-from gpuboost.data import parquet_files
+from gpuboost.data import stored
 from support import assert_same_model, classes_of, mixed_table
 
 FRAME, SIGNAL = mixed_table(300, levels=5)
@@ -40,7 +40,7 @@ def read(text):
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(parquet_files, "PART_ROWS", 128)
+    monkeypatch.setattr(stored, "PART_ROWS", 128)
     monkeypatch.setattr(csv_file, "CHARACTERS_PER_COLUMN", 1024)
     monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 0)
 
@@ -65,6 +65,30 @@ def test_every_format_gives_the_model_and_predictions_of_python(run, name):
     np.testing.assert_array_equal(
         read(run(f"predict m.gpb {name}").out)["prediction"], expected.predict(frame)
     )
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_an_arrow_file_of_any_types_gives_the_model_of_its_table(run, compression):
+    codes = np.arange(300) % 7
+    words = pa.array([f"w{code}" if code else None for code in codes])
+    table = pa.table(
+        {
+            "unused": pa.array([[1]] * 300),
+            "y": pa.array(np.where(SIGNAL + codes > 3, "yes", "no"), pa.string_view()),
+            "view": words.cast(pa.string_view()),
+            "bytes": words.cast(pa.binary()),
+            "level": pa.array(codes * 5).dictionary_encode(),
+            "second": pa.array(np.arange(300), pa.timestamp("s")),
+            "price": pa.array(SIGNAL).cast(pa.decimal128(9, 2)),
+            "nothing": pa.nulls(300),
+        }
+    )
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_file("t.arrow", table.schema, options=options) as writer:
+        writer.write_table(table, 70)
+    run("train t.arrow --target y --ignore unused --out m.gpb", *QUICK)
+    expected = GPUBoostClassifier(**SAME).fit(table.drop_columns(["unused", "y"]), table["y"].to_pylist())
+    assert_same_model(load("m.gpb"), expected)
 
 
 def test_each_device_gives_the_same_output(run, cuda):
@@ -283,7 +307,8 @@ def test_progress(run):
     write()
     assert not run(TRAIN, *QUICK).err
     shown = run(f"{TRAIN} --progress", *QUICK).err + run("predict m.gpb t.csv --progress").err
-    assert all(f"{stage}: 100%" in shown for stage in ("Converting", "Reading", "Boosting", "Predicting"))
+    assert all(f"{stage}: 100%" in shown for stage in ("Reading", "Boosting", "Predicting"))
+    assert "Checking: " in shown
 
 
 def test_info_lists_the_gpus_or_says_why_there_are_none(run, monkeypatch):

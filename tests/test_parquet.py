@@ -7,14 +7,14 @@ import pytest
 
 from binning_oracles import assert_same
 from gpuboost import Dataset, GPUBoostClassifier
-from gpuboost.data import parquet_files
+from gpuboost.data import parquet_files, stored
 from gpuboost.data.edges import SAMPLE_ROWS, sample_rows
 from support import PLAIN, assert_same_model, mixed_table
 
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(parquet_files, "PART_ROWS", 700)
+    monkeypatch.setattr(stored, "PART_ROWS", 700)
 
 
 def write(table, folder, cuts=(), row_group_size=None):

@@ -15,7 +15,7 @@ import pyarrow as pa
 from gpuboost.cli.cells import NUMBERS, forms_of
 from gpuboost.cli.csv_blocks import regular_columns, trimmed
 from gpuboost.cli.messages import counted
-from gpuboost.data.parquet_files import require_distinct
+from gpuboost.data.stored import require_distinct
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_CHARACTERS = 1 << 16

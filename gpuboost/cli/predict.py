@@ -14,7 +14,7 @@ from gpuboost.cli.outputs import check_output, check_table_name, write_table
 from gpuboost.cli.roles import given_roles, saved_columns
 from gpuboost.cli.scoring import feature_names, model_parts, offset_role, role_requests
 from gpuboost.cli.source import Kind, Request
-from gpuboost.data.parquet_files import require_distinct
+from gpuboost.data.stored import require_distinct
 from gpuboost.losses.normal import Normal
 from gpuboost.losses.quantile import Quantile
 

@@ -17,7 +17,6 @@ from gpuboost.cli.source import Kind, Request, Roles, Source, with_column_name
 from gpuboost.cli.tasks import Task, check_settings, estimator_for, inferred_task, stated_task
 from gpuboost.data import Dataset
 from gpuboost.data.arguments import categorical_positions
-from gpuboost.data.parquet_files import ParquetFiles
 from gpuboost.devices import backend_for
 from gpuboost.estimators.labels import class_numbers, find_classes
 from gpuboost.estimators.parameters import is_auto
@@ -109,13 +108,13 @@ def _binned(
         | others
         | binning
     )
-    with source.as_parquet([*features, *role_requests(roles, label)]) as path, source.blamed(roles):
-        files = ParquetFiles(path)
+    table = source.stored([*features, *role_requests(roles, label)])
+    with source.blamed(roles):
         for name in roles.values():
-            if pa.types.is_nested(kind := files.type_of(name)):
+            if pa.types.is_nested(kind := table.type_of(name)):
                 raise ValueError(f"{source.path}: column {name!r} must have one value a row, not a {kind}")
-        dataset = Dataset.from_parquet(path, roles["y"], features=names, **settings)
-        return dataset, dict(zip(names, map(files.type_of, names), strict=True))
+        dataset = Dataset.from_parquet(table, roles["y"], features=names, **settings)
+        return dataset, dict(zip(names, map(table.type_of, names), strict=True))
 
 
 def _fit(estimator: Any, dataset: Dataset, eval_set: Any, source: Source, roles: Roles) -> None:

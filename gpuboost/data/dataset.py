@@ -35,6 +35,7 @@ from gpuboost_kernels.steps import Array
 
 if TYPE_CHECKING:
     from gpuboost.data.parquet_files import Paths
+    from gpuboost.data.stored import StoredTable
 
 ROW_ARRAYS = "y", "sample_weight", "base_margin", "qid", "event"
 TAKEN_BYTES = 8 << 20  # of codes at a time, since all of them may not fit on the device
@@ -115,7 +116,7 @@ class Dataset:
     @classmethod
     def from_parquet(
         cls,
-        path: "Paths",
+        path: "Paths | StoredTable",
         target: str | Sequence[str] | None = None,
         *,
         features: Sequence[str] | None = None,
@@ -136,10 +137,10 @@ class Dataset:
         `target`, `sample_weight`, `base_margin`, `qid` and `event` name columns. `features` are by default
         those of the reference, or else all the other columns. The result is that of the table in memory.
         """
-        from gpuboost.data.parquet import feature_names, opened
-        from gpuboost.data.parquet_files import ParquetFiles
+        from gpuboost.data.parquet_files import stored_at
+        from gpuboost.data.scanning import feature_names, opened
 
-        files, schema = ParquetFiles(path, devices.thread_count(n_jobs) > 1), _schema_of(reference)
+        files, schema = stored_at(path, devices.thread_count(n_jobs) > 1), _schema_of(reference)
         roles = dict(zip(ROW_ARRAYS, (target, sample_weight, base_margin, qid, event), strict=True))
         if schema is not None and schema.names is not None:
             if features is not None and sorted(features) != sorted(schema.names):

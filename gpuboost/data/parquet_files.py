@@ -1,10 +1,8 @@
 """A Parquet file, a folder or a list of files, as one table whose columns can be scanned."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,18 +10,17 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
 
+from gpuboost.data.stored import TEXT, StoredTable, require_columns, require_distinct, scanned_type
+
 type Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-PART_CELLS = 1 << 22
-PART_ROWS = 1 << 19
 BUFFER_BYTES = 1 << 18  # for each column; without a buffer, PyArrow reads a row group's column whole
 LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 INT96_UNIT = "us"  # of Spark's timestamps; in nanoseconds, years from 2262 on would wrap around
 FORMAT = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
-TEXT = pa.dictionary(pa.int32(), pa.large_string())  # as Parquet stores it, so that it is not hashed again
 
 
-class ParquetFiles:
+class ParquetFiles(StoredTable):
     """The rows are in the order of `pyarrow.parquet.read_table`, and `key=value` folders are columns."""
 
     def __init__(self, paths: Paths, use_threads: bool = True) -> None:
@@ -58,20 +55,14 @@ class ParquetFiles:
             self._types[name] = _common_type(name, {file.types[name]: file.path for file in self._files})
         return self._types[name]
 
-    def scan(self, names: Sequence[str]) -> Iterator[pa.Table]:
-        """Those columns, in parts of a bounded size whatever that of the files and row groups."""
-        schema = pa.schema([(name, self.type_of(name)) for name in names])
-        size = max(1, min(PART_ROWS, PART_CELLS // len(names)))
-        batches: list[pa.RecordBatch] = []
-        count = 0
+    def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
         for file in self._files:
-            for batch in file.batches(schema, size, self._use_threads):
-                if count + len(batch) > size:
-                    yield pa.Table.from_batches(batches)
-                    batches, count = [], 0
-                batches.append(batch)
-                count += len(batch)
-        yield pa.Table.from_batches(batches)
+            yield from file.batches(schema, size, self._use_threads)
+
+
+def stored_at(paths: Paths | StoredTable, use_threads: bool) -> StoredTable:
+    """The command line passes tables that it has opened itself."""
+    return paths if isinstance(paths, StoredTable) else ParquetFiles(paths, use_threads)
 
 
 class _File:
@@ -85,7 +76,7 @@ class _File:
         self.keys = {
             name: pa.scalar(keys[name]) for name in order if name in keys and name not in schema.names
         }
-        self.types = {field.name: _scanned_type(field.type) for field in schema}
+        self.types = {field.name: scanned_type(field.type) for field in schema}
         self.types |= {name: _key_type(key) for name, key in self.keys.items()}
 
     def batches(self, schema: pa.Schema, size: int, use_threads: bool) -> Iterator[pa.RecordBatch]:
@@ -136,32 +127,9 @@ def _with_padded_keys_as_text(found: Any) -> Any:
     return pyarrow.dataset.partitioning(pa.schema(fields), flavor="hive")
 
 
-def require_columns(wanted: Iterable[str], names: Any, source: str) -> None:
-    for name in wanted:
-        if name not in names:
-            close = get_close_matches(str(name), names, n=1)
-            advice = f"did you mean {close[0]!r}?" if close else f"it has {_first_few(list(names))}"
-            raise ValueError(f"{source} has no column {name!r}; {advice}")
-
-
-def require_distinct(names: Iterable[str], source: str) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise ValueError(f"{source} has more than one column named {name!r}")
-
-
-def _first_few(names: list[str], most: int = 12) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if names[most:] else "")
-
-
-def _scanned_type(kind: pa.DataType) -> pa.DataType:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return TEXT if kind in (pa.string(), pa.large_string(), pa.string_view()) else kind
-
-
 def _key_type(key: pa.Scalar) -> pa.DataType:
     """A folder's name is a category, even if it is a number."""
-    return pa.dictionary(pa.int32(), key.type) if pa.types.is_integer(key.type) else _scanned_type(key.type)
+    return pa.dictionary(pa.int32(), key.type) if pa.types.is_integer(key.type) else scanned_type(key.type)
 
 
 def _common_type(name: str, paths: dict[pa.DataType, str]) -> pa.DataType:

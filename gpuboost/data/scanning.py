@@ -1,4 +1,4 @@
-"""Parquet files as the arguments of a `Dataset`: a stream of the features, and the per-row arrays."""
+"""A stored table as the arguments of a `Dataset`: a stream of the features, and the per-row arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from gpuboost.data.arrow_columns import arrow_column
 from gpuboost.data.columns import Column
-from gpuboost.data.parquet_files import ParquetFiles, require_distinct
 from gpuboost.data.progress import progress_bar
 from gpuboost.data.shards import Shard
+from gpuboost.data.stored import StoredTable, require_distinct
 from gpuboost.data.streams import Stream
 from gpuboost.data.tables import Table, blaming
 
@@ -20,42 +20,42 @@ type Names = str | Sequence[str] | None
 BAR_FORMAT = "{l_bar}{bar}| [{elapsed}<{remaining}]"
 
 
-def feature_names(files: ParquetFiles, chosen: Sequence[str] | None, roles: Mapping[str, Names]) -> list[str]:
+def feature_names(table: StoredTable, chosen: Sequence[str] | None, roles: Mapping[str, Names]) -> list[str]:
     """By default, every column that has no other role and is not a pandas index."""
     if isinstance(chosen, str):
         raise ValueError(f"features must be a list of column names, not {chosen!r}")
     taken = {name for names in roles.values() for name in _listed(names)}
     if chosen is None:
-        chosen = [name for name in files.names if name not in taken and name not in files.index_names]
+        chosen = [name for name in table.names if name not in taken and name not in table.index_names]
     if both := [name for name in _listed(roles["y"]) if name in chosen]:
         raise ValueError(f"{both[0]!r} is both the target and a feature")
     if not len(chosen):
-        raise ValueError(f"{files.label} has no column to use as a feature")
+        raise ValueError(f"{table.label} has no column to use as a feature")
     require_distinct(chosen, "features")
     return list(chosen)
 
 
 @contextmanager
 def opened(
-    files: ParquetFiles, features: list[str], roles: Mapping[str, Names], samples: bool, verbose: bool | str
+    table: StoredTable, features: list[str], roles: Mapping[str, Names], samples: bool, verbose: bool | str
 ) -> Iterator[tuple[Stream, dict[str, np.ndarray]]]:
     """The stream is valid inside the block. `samples` says that its numbers will be read twice."""
-    types = {feature: _placeholder(files, name) for feature, name in enumerate(features)}
+    types = {feature: _placeholder(table, name) for feature, name in enumerate(features)}
     others = [name for names in roles.values() for name in _listed(names)]
     for name in others:
-        files.type_of(name)
+        table.type_of(name)
     scans = len(others) + sum(2 if samples and not each.is_categorical else 1 for each in types.values())
-    cells = scans * files.n_rows  # a column that gets new edges is read once more than this allows for
+    cells = scans * table.n_rows  # a column that gets new edges is read once more than this allows for
     with progress_bar(verbose, desc="Reading", total=cells, bar_format=BAR_FORMAT) as bar:
 
         def counted(names: list[str]) -> Iterator[pa.Table]:
-            for part in files.scan(names):
+            for part in table.scan(names):
                 yield part
                 bar.update(min(len(part) * len(names), cells - bar.n))
 
         def scan(wanted: Sequence[int]) -> Iterator[Table]:
             if not wanted:
-                yield Table(features, len(features), range(files.n_rows))
+                yield Table(features, len(features), range(table.n_rows))
                 return
             for part in counted([features[feature] for feature in wanted]):
                 columns = dict(zip(wanted, map(arrow_column, part.columns), strict=True))
@@ -67,7 +67,7 @@ def opened(
             return np.concatenate([_values(chunk) for part in counted([names]) for chunk in part[0].chunks])
 
         arrays = {role: whole(names) for role, names in roles.items() if names is not None}
-        shard = Shard.whole(files.n_rows)
+        shard = Shard.whole(table.n_rows)
         yield (
             Stream(features, len(features), range(shard.count), columns=types, scan=scan, shard=shard),
             arrays,
@@ -83,8 +83,8 @@ def _listed(names: Any) -> list[str]:
     return list(names)
 
 
-def _placeholder(files: ParquetFiles, name: str) -> Column:
-    kind = files.type_of(name)
+def _placeholder(table: StoredTable, name: str) -> Column:
+    kind = table.type_of(name)
     with blaming(name):
         return arrow_column(pa.nulls(1, kind))
 
