@@ -9,7 +9,7 @@ from gpuboost_kernels.portable import exact_sum, maths
 from gpuboost_kernels.portable.fixed_point import exponent_of, scale_for
 from gpuboost_kernels.portable.hashing import shuffled, uniform
 from gpuboost_kernels.portable.team import fetch_add, prefix_sum
-from gpuboost_kernels.sources import Translator
+from gpuboost_kernels.sources import Translator, references
 from gpuboost_kernels.steps import OnHost, Repeat
 
 exp, log, log1p = maths.exp, maths.log, maths.log1p
@@ -138,6 +138,14 @@ def test_fingerprints_follow_callees_and_constants():
 
     one, same, other = (Translator(lambda f: f, {}).fingerprint(caller_of(n)) for n in (1, 1, 2))
     assert one == same != other
+
+
+def test_a_function_refers_to_the_globals_that_it_loads_however_many():
+    loaded = {f"g{number}": number for number in range(300)}
+    scope = loaded | {"real": "only an attribute's name"}
+    exec(f"def total(): return ({' + '.join(loaded)}).real, lambda: inner", scope)
+    scope["inner"] = 1
+    assert references(scope["total"]) == loaded | {"inner": 1}
 
 
 def refuse_one(index, values):

@@ -10,6 +10,7 @@ from typing import Any
 from gpuboost_kernels.steps import Function
 
 PRIVATE = "user_"  # begins the fingerprint of a user's function, and of everything that calls one
+LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 
 
 class Namespace(ModuleType):
@@ -137,7 +138,13 @@ def references(function: Function) -> dict[str, Any]:
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    """Decoded here, since `dis.get_instructions` would make a process's first small fit twice as slow."""
+    argument = 0
+    for operation, byte in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        argument |= byte
+        if operation == LOAD_GLOBAL:
+            yield code.co_names[argument >> 1]
+        argument = argument << 8 if operation == dis.EXTENDED_ARG else 0
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _global_names(constant)
