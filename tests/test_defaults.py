@@ -101,6 +101,16 @@ def test_an_undefined_metric_does_not_end_a_fit_that_is_not_refitted(has_eval_se
     assert_same_model(GPUBoostClassifier(**model.params_).fit(x, y, eval_set=watched), model)
 
 
+def test_a_low_learning_rate_gets_the_rounds_that_it_needs():
+    x, y = numeric_table(600)
+    usual, slow = (
+        GPUBoostRegressor(learning_rate=rate, max_leaves=4, refit=False, device="cpu").fit(x, y)
+        for rate in (0.04, 0.002)
+    )
+    assert slow.n_estimators_ > usual.params_["n_estimators"]
+    assert slow.best_score_ < 1.05 * usual.best_score_
+
+
 @pytest.mark.parametrize(("given", "error"), [({}, 0.12), ({"n_estimators": 200}, 0.2)], ids=str)
 def test_levels_that_differ_only_in_their_slopes_are_told_apart(given, error):
     rng, shop = np.random.default_rng(0), np.arange(6000) % 20

@@ -56,6 +56,7 @@ FEW_OUTLIERS, OUTLIER_ROUNDS = 10, 400
 REFIT_CELLS = 100_000_000  # beyond, the held-out rows add too little to be worth a second fit
 MOST_HELD_OUT = 100_000  # rows
 PATIENCE = 2.5  # over the learning rate: the rounds without progress that end a fit
+MOST_STRETCH = 10  # a lower learning rate gets more rounds in proportion, up to this many times
 DART_RATE, DART_PATIENCE = 0.3, 50  # dropped rounds share out each step, and make the metric jump
 DART_REACH = 150  # over the learning rate: the most rounds, since its metric creeps down for thousands
 LONGEST_STEP = 2.0  # in log odds; with no penalty, a rare class's leaves have no other bound
@@ -145,6 +146,8 @@ def _tuned(given: Mapping[str, Any], dataset: Dataset, loss: Loss) -> list[dict[
     if given["dropout_rate"]:
         rate = DART_RATE if is_auto(given["learning_rate"]) else given["learning_rate"]
         shared |= {"learning_rate": rate, "n_estimators": min(rounds, math.ceil(DART_REACH / rate))}
+    elif not is_auto(given["learning_rate"]):
+        shared["n_estimators"] = round(rounds * min(max(rate / given["learning_rate"], 1), MOST_STRETCH))
     affordable = rows <= TRIAL_ROWS and cells * loss.outputs <= TRIAL_WORK
     return [shared | each for each in (choices if affordable else choices[:1])]
 
