@@ -253,3 +253,12 @@ def test_several_labels_may_be_scored_against_a_sparse_matrix():
     labels = (x[:, :2] > 0).astype(int)
     model = GPUBoostClassifier(n_estimators=3, **PLAIN).fit(x, labels)
     assert model.score(x, scipy.sparse.csr_array(labels)) == (model.predict(x) == labels).all(axis=1).mean()
+
+
+@pytest.mark.parametrize("kind", [object, np.dtypes.StringDType()], ids=str)
+def test_score_takes_any_labels_that_fit_does(kind):
+    x, signal = numeric_table(200)
+    numbers = np.digitize(signal, [-1, 1])
+    model = GPUBoostClassifier(n_estimators=2, max_depth=2, device="cpu")
+    expected, labels = model.fit(x, numbers).score(x, numbers), numbers.astype(kind)
+    assert model.fit(x, labels).score(x, labels) == expected < 1

@@ -81,7 +81,7 @@ class Classification(ClassifierMixin, Estimator):
 
         predicted = self.predict(X, base_margin=base_margin)
         labels = y if issparse(y) else row_array(y, "y", len(predicted), self._predicting_backend(X))
-        return self._scored(accuracy_score, predicted, labels, sample_weight)
+        return self._scored(accuracy_score, _typed(predicted), _typed(labels), sample_weight)
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Array:
         return self.predict_raw(X, base_margin=base_margin)
@@ -122,6 +122,11 @@ class GPUBoostClassifier(Classification, GradientBoosting):
         if self.model_.loss.task == "multilabel":
             return (scores > 0).astype(np.int64)
         return super()._labels_from(scores)
+
+
+def _typed(labels: Array) -> Array:
+    """scikit-learn refuses integers that are held as objects, and NumPy's `StringDType`."""
+    return np.array(labels.tolist()) if labels.dtype.kind in "OT" else labels
 
 
 def _labels(dataset: Dataset) -> Array:
