@@ -94,46 +94,50 @@ def split_finder(search: Search, builds: bool, scans: bool) -> Function:
             sum_rows(own, growth, source, block, at, node, begin, begin + node.count, 1 - 2 * subtracts)
 
     def find_splits(task: Task, growth: Growth, trees: int, private: Array, summands: tuple) -> None:
-        """`private` is (workers, 2, cells * planes): histograms that no later step needs, or listed rows.
-
-        `summands` are the last arguments of `build`. The root always gets histograms, which give its totals.
-        """
+        """`private` is (workers, 2, cells * planes), and `summands` are the last arguments of `build`."""
         blocks = growth.candidates.shape[2]
         at, part = divmod(task.number, task.total // trees)
-        tree, nodes, settings = growth.trees[at], growth.nodes[at], growth.settings
-        fresh = tree.size - tree.fresh
-        for item in range(part, fresh // 2 * blocks, task.total // trees):
+        tree = growth.trees[at]
+        for item in range(part, (tree.size - tree.fresh) // 2 * blocks, task.total // trees):
             pair, number = divmod(item, blocks)
-            block, sibling = block_of(growth.features, number, blocks), private[task.worker, 0]
-            low, high = block.first_cell * planes, block.last_cell * planes
-            few = few_rows(block) if lists and tree.fresh != ROOT else -1
-            for turn in range(2):
-                place = 2 * pair + (turn ^ nodes[tree.fresh + 2 * pair].derived)  # the built one first
-                node = nodes[tree.fresh + place]
-                if not (node.built or (scans and node.derived)):
-                    continue
-                has_future = node.searched and node.depth + 1 < settings.max_depth
-                kept = symmetric or (has_future and node.slot < settings.stored_slots)
-                loses_few = node.derived and nodes[tree.fresh + (place ^ 1)].count <= few
-                stored = growth.histograms[at, node.slot, low:high]
-                listed = private[task.worker, 1, :0]  # empty, unless the node has few rows
-                in_slot = kept or loses_few or (node.built and not (builds and scans))
-                own = stored if in_slot else private[task.worker, turn, : high - low]
-                if lists and node.count <= few:  # `lists` lets the compiler drop the branch
-                    own, listed = private[task.worker, 0], private[task.worker, 1]
+            search_pair(growth, at, pair, number, private[task.worker], summands)
+
+    def search_pair(growth: Growth, at: int, pair: int, number: int, room: Array, summands: tuple) -> None:
+        """A node gets its sums in the first of these ways that applies.
+
+        - It has few rows, which are only listed. The root never is, since histograms give its totals.
+        - It is built from its rows.
+        - Its sibling has few rows, which are taken out of the parent's histograms.
+        - Its sibling's histograms are subtracted from the parent's.
+
+        `room` holds a list of rows, or histograms that no later step needs.
+        """
+        tree, nodes, settings = growth.trees[at], growth.nodes[at], growth.settings
+        block, sibling = block_of(growth.features, number, growth.candidates.shape[2]), room[0]
+        low, high = block.first_cell * planes, block.last_cell * planes
+        few = few_rows(block) if lists and tree.fresh != ROOT else -1
+        for turn in range(2):
+            place = 2 * pair + (turn ^ nodes[tree.fresh + 2 * pair].derived)  # the built one first
+            node = nodes[tree.fresh + place]
+            if not (node.built or (scans and node.derived)):
+                continue
+            has_future = node.searched and node.depth + 1 < settings.max_depth
+            kept = symmetric or (has_future and node.slot < settings.stored_slots)
+            loses_few = node.derived and nodes[tree.fresh + (place ^ 1)].count <= few
+            in_slot = kept or loses_few or (node.built and not (builds and scans))
+            stored = growth.histograms[at, node.slot, low:high]
+            own, listed = stored if in_slot else room[turn, : high - low], room[1, :0]
+            if lists and node.count <= few:  # `lists` lets the compiler drop the branch
+                own, listed = room[0], room[1]
+                if node.searched:
                     list_rows(listed, growth, summands[0], block, at, node)
-                elif builds and (node.built or loses_few):
-                    summed = place ^ loses_few  # the sibling, if its rows are to leave the parent's sums
-                    build(own, growth, block, at, summed, number, loses_few, *summands)
-                elif node.derived and kept:  # apart, since a loop whose arrays overlap is not vectorised
-                    for cell in range(high - low):
-                        own[cell] -= sibling[cell]
-                elif node.derived:
-                    for cell in range(high - low):
-                        own[cell] = stored[cell] - sibling[cell]
-                sibling = own
-                if scans and node.searched:
-                    scan_block(own, listed, growth, block, at, place, number)
+            elif builds and (node.built or loses_few):
+                build(own, growth, block, at, place ^ loses_few, number, loses_few, *summands)
+            elif node.derived:
+                _subtract(own, stored, sibling, kept)
+            sibling = own
+            if scans and node.searched:
+                scan_block(own, listed, growth, block, at, place, number)
 
     def scan_block(
         own: Array, listed: Array, growth: Growth, block: Block, at: int, place: int, part: int
@@ -188,3 +192,12 @@ def _add_up(target: Array, parts: Array) -> None:
     for part in range(1, len(parts)):
         for cell in range(len(target)):
             target[cell] += parts[part, cell]
+
+
+def _subtract(target: Array, parent: Array, sibling: Array, is_in_place: Scalar) -> None:
+    if is_in_place:  # apart, since a loop whose arrays overlap is not vectorised
+        for cell in range(len(target)):
+            target[cell] -= sibling[cell]
+    else:
+        for cell in range(len(target)):
+            target[cell] = parent[cell] - sibling[cell]
