@@ -70,9 +70,7 @@ def plan_trees(task: Task, forest: Forest, starts: Array, plans: Plans) -> None:
             rule, left = forest.links[node, 0], forest.links[node, 1]
             if left == places[label]:
                 continue
-            end = (
-                _write_runs(rule, forest.members[node], sweeps, count) if labels < LABELS else MOST_SWEEPS + 1
-            )
+            end = _write_runs(forest, node, sweeps, count) if labels < LABELS else MOST_SWEEPS + 1
             if end > MOST_SWEEPS:
                 is_whole = 0
                 continue
@@ -85,15 +83,16 @@ def plan_trees(task: Task, forest: Forest, starts: Array, plans: Plans) -> None:
         plan.sweeps, plan.is_whole, plan.levels, plan.level_ends[level] = count, is_whole, level + 1, count
 
 
-def _write_runs(rule: Scalar, members: Array, sweeps: Array, at: int) -> int:
+def _write_runs(forest: Forest, node: Scalar, sweeps: Array, at: int) -> int:
     """Writes the runs of codes that go right from `sweeps[at]` on, and returns where they end."""
+    rule = forest.links[node, 0]
     if not rule & IS_SET:
         first, end = threshold_of(rule) + 1, CODES if rule & MISSING_LEFT else CODES + 1
         sweeps[U(at)].first, sweeps[U(at)].reach = first, end - first - 1
         return at + (first < end)
     goes_right = 0
     for word in range(SET_WORDS):
-        right = np.int64(members[word]) ^ 0xFFFFFFFF
+        right = np.int64(forest.members[node, word]) ^ 0xFFFFFFFF
         changes = (right ^ (right << 1 | goes_right)) & 0xFFFFFFFF
         while changes:
             code = 32 * word + trailing_zeros(changes)

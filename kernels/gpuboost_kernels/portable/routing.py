@@ -45,7 +45,9 @@ def goes_left(rule: Scalar, members: Array, code: Scalar) -> Scalar:
 
 def child_for(forest: Forest, at: Scalar, code: Scalar) -> Scalar:
     """The place in its tree of the child to which the forest's node `at` sends a code."""
-    return forest.links[at, 1] + 1 - goes_left(forest.links[at, 0], forest.members[at], code)
+    rule = forest.links[at, 0]  # a forest without sets has no `members[at]` to give to `goes_left`
+    is_left = is_member(forest.members[at], code) if rule & IS_SET else passes_threshold(rule, code)
+    return forest.links[at, 1] + 1 - is_left
 
 
 def next_node(forest: Forest, start: Scalar, node: Scalar, codes: Array) -> Scalar:
