@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ import gpuboost
 from commands import QUICK, runner  # noqa: F401
 from emulator import Emulator
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, devices, load
-from gpuboost.cli import csv_file, main
+from gpuboost.cli import csv_file, main, spool
 from gpuboost.data import stored
 from support import assert_same_model, classes_of, mixed_table
 
@@ -76,6 +77,7 @@ def test_an_arrow_file_of_any_types_gives_the_model_of_its_table(run, compressio
             "unused": pa.array([[1]] * 300),
             "y": pa.array(np.where(SIGNAL + codes > 3, "yes", "no"), pa.string_view()),
             "view": words.cast(pa.string_view()),
+            "polars": words.cast(pa.string_view()).dictionary_encode(),
             "bytes": words.cast(pa.binary()),
             "level": pa.array(codes * 5).dictionary_encode(),
             "second": pa.array(np.arange(300), pa.timestamp("s")),
@@ -89,6 +91,23 @@ def test_an_arrow_file_of_any_types_gives_the_model_of_its_table(run, compressio
     run("train t.arrow --target y --ignore unused --out m.gpb", *QUICK)
     expected = GPUBoostClassifier(**SAME).fit(table.drop_columns(["unused", "y"]), table["y"].to_pylist())
     assert_same_model(load("m.gpb"), expected)
+
+
+def test_a_csv_files_temporary_copy_is_gone_before_boosting(run, monkeypatch):
+    spools, fit, spooled = [], GPUBoostRegressor.fit, spool.mmap
+
+    def mapped(*arguments, **options):
+        spools.append(weakref.ref(mapping := spooled(*arguments, **options)))
+        return mapping
+
+    def checked(estimator, dataset):
+        assert [each() for each in spools] == [None, None]
+        return fit(estimator, dataset)
+
+    monkeypatch.setattr(spool, "mmap", mapped)
+    monkeypatch.setattr(GPUBoostRegressor, "fit", checked)
+    write()
+    run(TRAIN, *QUICK)
 
 
 def test_each_device_gives_the_same_output(run, cuda):
@@ -307,8 +326,7 @@ def test_progress(run):
     write()
     assert not run(TRAIN, *QUICK).err
     shown = run(f"{TRAIN} --progress", *QUICK).err + run("predict m.gpb t.csv --progress").err
-    assert all(f"{stage}: 100%" in shown for stage in ("Reading", "Boosting", "Predicting"))
-    assert "Checking: " in shown
+    assert all(f"{stage}: 100%" in shown for stage in ("Converting", "Reading", "Boosting", "Predicting"))
 
 
 def test_info_lists_the_gpus_or_says_why_there_are_none(run, monkeypatch):

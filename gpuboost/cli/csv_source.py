@@ -5,10 +5,8 @@ A column's type depends on all of its cells, so the blocks wait in a temporary f
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
-from mmap import ACCESS_READ, mmap
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +15,8 @@ from gpuboost.cli.csv_columns import CsvColumn, decimal_mark
 from gpuboost.cli.csv_file import Block, CsvFile
 from gpuboost.cli.messages import say
 from gpuboost.cli.missing import without_words
-from gpuboost.cli.source import Read, Request, Source
+from gpuboost.cli.source import Request, Source
+from gpuboost.cli.spool import NOTHING, spooled
 from gpuboost.data.workers import Workers
 from gpuboost.devices import thread_count
 
@@ -50,37 +49,38 @@ class CsvSource(Source):
                 f"{error} (with line {line} as the header, and --delimiter {delimiter!r})"
             ) from None
 
-    def _reader(self, requests: Sequence[Request]) -> Read:
+    def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
         columns = [CsvColumn(request, self._date_format) for request in requests]
-        places = {id(request): place for place, request in enumerate(requests)}  # a name may come twice
-        waiting = _spooled(self._surveyed(columns, requests))
-        if not waiting:
-            return lambda _: iter(())
-        decimal = self._decide(columns)
-        if any(column.needs_text_again() for column in columns):
-            waiting.clear()  # frees its file
-            waiting = _spooled(self._cells(block, requests) for block in self._file.blocks(self._threads))
+        names = [request.name for request in requests]
 
-        def read(chosen: Sequence[Request]) -> Iterator[pa.Table]:
-            own, names = [places[id(request)] for request in chosen], [request.name for request in chosen]
-            with Workers(self._threads) as workers:
-                for batch in waiting:
-                    work = [(columns[place], batch.column(place), decimal) for place in own]
-                    yield pa.table(_for_each_column(workers, CsvColumn.convert, work), names)
+        def each(method: Callable[..., pa.Array], cells: list[pa.Array], *more: Any) -> list[pa.Array]:
+            """Calls the method of each column on its own cells."""
+            work, size = [*zip(columns, cells, strict=True)], len(cells) * len(cells[0])
+            return workers.map(lambda own: method(*own, *more), work, size)
 
-        return read
+        def surveyed() -> Iterator[list[pa.Array]]:
+            count = 0
+            with self._progress("Checking") as bar:
+                for block in self._file.blocks(self._threads):
+                    yield each(CsvColumn.survey, self._cells(block, requests), block.lines)
+                    count += len(block.lines)
+                    bar.update(len(block.lines))
+            if count:
+                self.n_rows = count
+                self._remark_on_rows(block)
 
-    def _surveyed(self, columns: list[CsvColumn], requests: Sequence[Request]) -> Iterator[list[pa.Array]]:
-        count = 0
-        with Workers(self._threads) as workers, self._progress("Checking") as bar:
-            for block in self._file.blocks(self._threads):
-                work = [*zip(columns, self._cells(block, requests), repeat(block.lines))]
-                yield _for_each_column(workers, CsvColumn.survey, work)
-                count += len(block.lines)
-                bar.update(len(block.lines))
-        if count:
-            self.n_rows = count
-            self._remark_on_rows(block)
+        parts: Iterable[list[pa.Array]]
+        with Workers(self._threads) as workers:
+            parts, self._mapped = spooled(surveyed())
+            if not parts:
+                return
+            decimal = self._decide(columns)
+            if any(column.needs_text_again() for column in columns):
+                self._mapped = NOTHING
+                parts = (self._cells(block, requests) for block in self._file.blocks(self._threads))
+            for part in parts:
+                yield pa.table(each(CsvColumn.convert, part, decimal), names)
+        self._mapped = NOTHING
 
     def _cells(self, block: Block, requests: Sequence[Request]) -> list[pa.Array]:
         """Of those columns, and null where they hold a word of --missing."""
@@ -108,20 +108,3 @@ class CsvSource(Source):
             return decimal_mark(columns, self._decimal, expects_point)
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
-
-
-def _for_each_column(workers: Workers, method: Callable[..., pa.Array], work: list[Any]) -> list[pa.Array]:
-    """`work` has the arguments of each call: a column, its cells and one more."""
-    return workers.map(lambda arguments: method(*arguments), work, len(work) * len(work[0][1]))
-
-
-def _spooled(blocks: Iterable[list[pa.Array]]) -> list[pa.RecordBatch]:
-    """The blocks, mapped from a temporary file that lasts as long as they do."""
-    with TemporaryFile(prefix="gpuboost-") as file:
-        batches = (pa.record_batch(columns, [""] * len(columns)) for columns in blocks)
-        written = [(file.write(batch.serialize()), batch.schema) for batch in batches]
-        if not written:
-            return []
-        file.flush()
-        mapped = pa.BufferReader(mmap(file.fileno(), 0, access=ACCESS_READ))
-    return [pa.ipc.read_record_batch(mapped.read_buffer(size), schema) for size, schema in written]

@@ -1,14 +1,14 @@
 """Opens an input by its name: Parquet and Arrow here, and anything else as CSV."""
 
 from argparse import Namespace
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
 
 from gpuboost.cli.csv_source import CsvSource
-from gpuboost.cli.source import Kind, Read, Request, Source
+from gpuboost.cli.source import Kind, Request, Source
 from gpuboost.data.parquet_files import ParquetFiles
 from gpuboost.data.stored import StoredTable, part_rows, require_distinct
 from gpuboost.devices import thread_count
@@ -43,9 +43,6 @@ class ParquetSource(Source):
     def dictionary_columns(self) -> list[str]:
         return self._files.folder_keys
 
-    def _reader(self, requests: Sequence[Request]) -> Read:
-        return self._read
-
     def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
         names = [request.name for request in requests]
         for part in self._files.scan(list(dict.fromkeys(names))):
@@ -55,9 +52,6 @@ class ParquetSource(Source):
                     part = part.set_column(part.column_names.index(name), name, numbers)
             yield part.select(names)
 
-    def stored(self, requests: Sequence[Request]) -> StoredTable:
-        return super().stored(requests) if self._missing or self._numeric_keys(requests) else self._files
-
     def _numeric_keys(self, requests: Sequence[Request]) -> list[str]:
         """Names of folders, as in `month=01`, that are wanted as numbers."""
         return [
@@ -65,6 +59,9 @@ class ParquetSource(Source):
             for each in requests
             if each.kind is Kind.NUMBER and each.name in self._files.folder_keys
         ]
+
+    def stored(self, requests: Sequence[Request]) -> StoredTable:
+        return super().stored(requests) if self._missing or self._numeric_keys(requests) else self._files
 
 
 class ArrowSource(Source):
@@ -79,27 +76,24 @@ class ArrowSource(Source):
     def dictionary_columns(self) -> list[str]:
         return [field.name for field in self._schema if pa.types.is_dictionary(field.type)]
 
-    def _reader(self, requests: Sequence[Request]) -> Read:
-        return self._read
-
     def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
         names, size = [request.name for request in requests], part_rows(len(requests))
-        with self._batches({*map(self._schema.get_field_index, names)}) as (_, batches):
+        with self._batches() as (_, batches):
             for batch in batches:
                 for start in range(0, len(batch), size):
                     yield pa.table(batch.select(names)[start : start + size])
 
     @contextmanager
-    def _batches(self, places: Collection[int] = ()) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-        """Of the columns in those places, or of all. The others are not decompressed."""
-        options = pa.ipc.IpcReadOptions(included_fields=sorted(places))
+    def _batches(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         try:
             with pa.memory_map(str(self.path)) as file:
+                self._mapped = file.read_buffer()
+                file.seek(0)
                 if file.read_at(len(ARROW_SIGNATURE), 0) == ARROW_SIGNATURE:
-                    reader = pa.ipc.open_file(file, options=options)
+                    reader = pa.ipc.open_file(file)
                     yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
                 else:
-                    reader = pa.ipc.open_stream(file, options=options)
+                    reader = pa.ipc.open_stream(file)
                     yield reader.schema, iter(reader)
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"cannot read {self.path} as Arrow: {error}") from error

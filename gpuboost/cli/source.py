@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 from itertools import chain
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from gpuboost.cli.missing import without_words
-from gpuboost.data.arrow_columns import without_views
+from gpuboost.cli.spool import NOTHING, SpooledTable
 from gpuboost.data.progress import progress_bar
-from gpuboost.data.stored import StoredTable, require_columns, scanned_type
+from gpuboost.data.stored import StoredTable, require_columns
 
 Roles = Mapping[str, str]  # the column for each per-row argument of a Dataset: y, sample_weight, ...
 
@@ -38,20 +38,18 @@ class Request(NamedTuple):
     levels: Collection[Any] = ()  # those of training
 
 
-type Read = Callable[[Sequence[Request]], Iterator[pa.Table]]  # a bounded number of rows at a time
-
-
 class Source(ABC):
     names: list[str]  # of the columns, without a pandas index
     index_names: Sequence[str] = ()
     n_rows: int | None = None  # if it is known
+    _mapped = NOTHING  # while `_read` runs, the mapping of a file that its arrays may lie in
 
     def __init__(self, path: Path, options: Namespace) -> None:
         self.path, self._verbose, self._missing = path, options.progress, options.missing
 
     @abstractmethod
-    def _reader(self, requests: Sequence[Request]) -> Read:
-        """What reads any of these columns, as often as it is called."""
+    def _read(self, requests: Sequence[Request]) -> Iterator[pa.Table]:
+        """The columns in that order, a bounded number of rows at a time."""
 
     def place(self, row: int) -> str:
         """Where the user finds a row."""
@@ -65,34 +63,26 @@ class Source(ABC):
         return []
 
     def parts(self, requests: Sequence[Request], activity: str) -> Iterator[pa.Table]:
-        parts = self._checked_reader(requests)(requests)
-        with self._progress(activity) as bar:  # by now a CSV file's rows are counted
-            for part in parts:
-                yield part
-                bar.update(len(part))
-
-    def stored(self, requests: Sequence[Request]) -> StoredTable:
-        """For binning, which makes several passes over a few columns at a time."""
-        return _Requested(self, requests, self._checked_reader(requests))
-
-    def _checked_reader(self, requests: Sequence[Request]) -> Read:
-        """It refuses a file without rows, and applies --missing."""
         self.require([request.name for request in requests])
-        plain = self._reader(requests)
-
-        def read(chosen: Sequence[Request]) -> Iterator[pa.Table]:
-            parts = filter(len, plain(chosen))
-            if (first := next(parts, None)) is None:
-                raise ValueError(f"{self.path} has no rows")
-            return (self._without_missing(part, chosen) for part in chain([first], parts))
-
-        return read
+        parts = filter(len, self._read(requests))
+        if (first := next(parts, None)) is None:
+            raise ValueError(f"{self.path} has no rows")
+        with self._progress(activity) as bar:  # by now a CSV file's rows are counted
+            for part in chain([first], parts):
+                yield self._without_missing(part, requests)
+                bar.update(len(part))
 
     def _without_missing(self, part: pa.Table, requests: Sequence[Request]) -> pa.Table:
         for place, request in enumerate(requests if self._missing else ()):
             if not request.is_kept:
                 part = part.set_column(place, request.name, without_words(part[place], self._missing))
         return part
+
+    def stored(self, requests: Sequence[Request]) -> StoredTable:
+        """For binning, which makes several passes over a few columns at a time."""
+        parts, names = self.parts(requests, "Converting"), [request.name for request in requests]
+        first = next(parts)  # by now the file is mapped
+        return SpooledTable(str(self.path), names, chain([first], parts), self._mapped)
 
     @contextmanager
     def blamed(self, roles: Roles, first_row: int = 0) -> Iterator[None]:
@@ -107,24 +97,6 @@ class Source(ABC):
 
     def _progress(self, activity: str) -> Any:
         return progress_bar(self._verbose, desc=activity, total=self.n_rows, unit=" rows", unit_scale=True)
-
-
-class _Requested(StoredTable):
-    """Columns of a source, with the types that they would have in a Parquet file."""
-
-    def __init__(self, source: Source, requests: Sequence[Request], read: Read) -> None:
-        self._read, self._requests = read, {request.name: request for request in requests}
-        self._types = {field.name: scanned_type(field.type) for field in next(read(requests)).schema}
-        self.label, self.names = str(source.path), [*self._requests]
-        self.n_rows = source.n_rows or sum(map(len, read(requests[:1])))
-
-    def type_of(self, name: str) -> pa.DataType:
-        return self._types[name]
-
-    def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        for part in self._read([self._requests[name] for name in schema.names]):
-            plain = pa.table([*map(without_views, part.columns)], schema.names)
-            yield from plain.cast(schema).to_batches(size)
 
 
 def with_column_name(message: str, roles: Roles) -> str:

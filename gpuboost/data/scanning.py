@@ -61,12 +61,14 @@ def opened(
                 columns = dict(zip(wanted, map(arrow_column, part.columns), strict=True))
                 yield Table(features, len(features), range(len(part)), columns=columns)
 
-        def whole(names: str | Sequence[str]) -> np.ndarray:
-            if not isinstance(names, str):
-                return np.column_stack([*map(whole, names)])
-            return np.concatenate([_values(chunk) for part in counted([names]) for chunk in part[0].chunks])
+        def whole(name: str) -> np.ndarray:
+            return np.concatenate([_values(chunk) for part in counted([name]) for chunk in part[0].chunks])
 
-        arrays = {role: whole(names) for role, names in roles.items() if names is not None}
+        arrays = {
+            role: whole(names) if isinstance(names, str) else np.column_stack([*map(whole, names)])
+            for role, names in roles.items()
+            if names is not None
+        }
         shard = Shard.whole(table.n_rows)
         yield (
             Stream(features, len(features), range(shard.count), columns=types, scan=scan, shard=shard),
