@@ -22,12 +22,11 @@ from benchmarks.table import Table
 from benchmarks.timing import timed
 
 WARM_UP_ROUNDS = 2
-REPEATING_SECONDS = 0.5
 LEVELS = (10, 30, 100, 300, 1_000)  # of the categorical columns, in turn
 
 METHOD = f"""\
 Seconds for a whole fit, reading and binning included: the least of as many fits as begin within
-{REPEATING_SECONDS} s, after a warm-up of {WARM_UP_ROUNDS} rounds. Each library has its own process. There
+`--seconds`, after a warm-up of {WARM_UP_ROUNDS} rounds. Each library has its own process. There
 are two classes unless the case says otherwise. Peers read files with Polars. A command is timed from the
 start of a new process until it has saved the model, and a peer's command is `benchmarks/script.py`. The
 speed is the fastest peer's time over gpuboost's.
@@ -116,12 +115,14 @@ class Measurement(NamedTuple):
 
 
 Results = dict[str, Measurement | Failure]  # by case
+Files = dict[tuple[Shape, str], Path]  # by shape and task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=[*CASES], metavar="CASE", help="to time")
     parser.add_argument("--row-scale", type=options.positive, default=1.0, help="multiplies each case's rows")
     parser.add_argument("--rounds", type=options.count, help="replaces each case's own rounds")
+    parser.add_argument("--seconds", type=options.positive, default=0.5, help="for which a fit is repeated")
     options.add_library_options(parser)
     options.add_machine_options(parser)
 
@@ -139,7 +140,7 @@ def run(arguments: argparse.Namespace) -> None:
             results = {}
             for library in (GPUBOOST, *peers):
                 if device in library.devices:
-                    common = library.name, here, files, device, arguments.threads
+                    common = library.name, here, files, device, arguments
                     found = run_isolated(measure_all, *common, timeout=arguments.timeout)
                     results[library.name] = (
                         dict.fromkeys(here, found) if isinstance(found, Failure) else found
@@ -155,18 +156,19 @@ def _resized(case: Case, arguments: argparse.Namespace) -> Case:
 
 
 def measure_all(
-    library: str, cases: dict[str, Case], files: dict[tuple[Shape, str], Path], device: str, threads: int
+    library: str, cases: dict[str, Case], files: Files, device: str, arguments: argparse.Namespace
 ) -> Results:
     """One process takes all of a library's cases, because most are quicker than its import."""
     results = {}
     for name, case in cases.items():
         report.print_progress(f"Measuring {library} on {name}")
-        settings = Settings(device, threads, case.shape.rounds, case.shape.depth, **case.settings)
-        results[name] = attempt(measure, LIBRARIES[library], case, files[case.shape, case.task], settings)
+        settings = Settings(device, arguments.threads, case.shape.rounds, case.shape.depth, **case.settings)
+        path = files[case.shape, case.task]
+        results[name] = attempt(measure, LIBRARIES[library], case, path, settings, arguments.seconds)
     return results
 
 
-def measure(library: Library, case: Case, path: Path, settings: Settings) -> Measurement:
+def measure(library: Library, case: Case, path: Path, settings: Settings, allowed: float) -> Measurement:
     table = interfaces.converted(Table.load(path), case.change)
     if case.change is categories:
         table = replace(table, categorical=tuple(table.features))
@@ -174,7 +176,7 @@ def measure(library: Library, case: Case, path: Path, settings: Settings) -> Mea
         fit, table = case.interface(library, table, Path(folder))
         fit(replace(settings, rounds=WARM_UP_ROUNDS))
         times: list[float] = []
-        while sum(times) < REPEATING_SECONDS:
+        while sum(times) < allowed:
             model = None  # a model can keep its training data on the device
             release_unused_memory(settings.on_gpu)
             model, seconds = timed(lambda: fit(settings), settings.on_gpu)
