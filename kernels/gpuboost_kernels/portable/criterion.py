@@ -102,10 +102,12 @@ def split_scorer(search: Search) -> Function:
                 left += _excess(left_g, terms) * _excess(left_g, terms)
                 right += _excess(right_g, terms) * _excess(right_g, terms)
         if bounded:
-            return left + right if valid else NO_SPLIT
-        left_weight, right_weight = _widened(left_h) + terms.l2, _widened(right_h) + terms.l2
-        score = (left * right_weight + right * left_weight) / (left_weight * right_weight)  # one division
-        return score if valid else NO_SPLIT
+            score = left + right
+        else:
+            left_weight, right_weight = _widened(left_h) + terms.l2, _widened(right_h) + terms.l2
+            score = (left * right_weight + right * left_weight) / (left_weight * right_weight)  # one division
+        # With `score if valid`, the gradients would not be loaded until the Hessians had been tested.
+        return larger(score + (0.0 if valid else NO_SPLIT), NO_SPLIT)
 
     return split_score
 
