@@ -1,6 +1,8 @@
 """Compiles kernels to cubins, with no GPU needed. All knowledge of numba-cuda's insides is here."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -106,7 +108,7 @@ class Compilation:
         return self._library._entry_name, self._library.llvm_strs
 
     def ptx(self, architecture: Architecture) -> str:
-        return self._library.get_asm_str(cc=architecture)
+        return with_reductions(self._library.get_asm_str(cc=architecture))
 
     def cubin(self, architecture: Architecture) -> Cubin:
         """From the disk cache if it is there."""
@@ -117,6 +119,17 @@ class Compilation:
         if self.is_cacheable():
             store(path, *cubin)
         return cubin
+
+
+def with_reductions(ptx: str) -> str:
+    """Turns each atomic add whose result is never read into a `red`, which Numba cannot spell.
+
+    The assembler takes a loop with an `atom` for one that may spin, and lets the lanes that leave it
+    run on without the others. The warp then stays in pieces.
+    """
+    uses = Counter(re.findall(r"%\w+", ptx))
+    unread = r"\batom((?:\.global|\.shared)?\.add\.[us](?:32|64)\s+)(%\w+),\s*"
+    return re.sub(unread, lambda found: f"red{found[1]}" if uses[found[2]] == 1 else found[0], ptx)
 
 
 def _assemble(ptx: str, architecture: Architecture) -> bytes:

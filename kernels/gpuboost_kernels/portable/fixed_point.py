@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gpuboost_kernels.portable.maths import nearest, power_of_two
+from gpuboost_kernels.portable.maths import U, nearest, power_of_two
 from gpuboost_kernels.steps import Array, Record, Scalar
 
 EXPONENTS = 256
 TYPICAL_BITS = 24  # given to the 99th percentile of the non-zero magnitudes
 TOTAL_BITS = 62
 NOT_FINITE = EXPONENTS - 1
+RUN = 16
 
 
 def exponent_of(value: Scalar) -> Scalar:
@@ -16,20 +17,33 @@ def exponent_of(value: Scalar) -> Scalar:
     return (np.float32(value).view(np.int32) >> 23) & 255
 
 
+def _range_in_use(counts: Array) -> tuple[Scalar, Scalar]:
+    """Covers the exponents of the finite values other than 0. A GPU loads a run of counts at once."""
+    first, last = NOT_FINITE - 1, 0
+    for start in range(0, EXPONENTS, RUN):
+        seen = 0
+        for step in range(RUN):
+            seen |= counts[U(start + step)] * (start + step > 0)
+        if seen:
+            first, last = min(first, max(start, 1)), min(start + RUN, NOT_FINITE)
+    return first, last
+
+
 def scale_for(counts: Array) -> Scalar:
     """The power of two to multiply values by, given how many have each exponent.
 
     Scaling by the peak instead would let one huge value round all the others to zero.
     """
-    rows, bound, magnitude = 0, 0.0, 2.0**-125
-    for exponent in range(1, NOT_FINITE):
+    first, last = _range_in_use(counts)
+    rows, bound, magnitude = 0, 0.0, np.float64(power_of_two(first - 127)) * 2.0
+    for exponent in range(first, last):
         rows += counts[exponent]
         bound += counts[exponent] * magnitude
         magnitude *= 2.0
     if rows == 0:
         return np.float32(1)
-    typical, above = 0, rows
-    for exponent in range(1, NOT_FINITE):
+    typical, above = first - 1, rows
+    for exponent in range(first, last):
         typical += 100 * above > rows
         above -= counts[exponent]
     bound_bits = (np.float64(bound).view(np.int64) >> 52) - 1022

@@ -122,10 +122,12 @@ def wave_planner(search: Search, enqueue: Function) -> Function:
         return node.depth + 1 < settings.max_depth and child_sum(node, side, 0) >= 2 * terms.min_weight
 
     def choose_split(settings: Settings, tree: Record, node: Record, candidates: Array) -> None:
-        best = candidates[0]
-        for block in range(1, 0 if symmetric else len(candidates)):
-            if beats(candidates[block].gain, candidates[block].rule, best.gain, best.rule):
-                best = candidates[block]
+        winner, gain, rule = 0, candidates[0].gain, candidates[0].rule
+        for block in range(1, 0 if symmetric else len(candidates)):  # no load waits for a comparison
+            other_gain, other_rule = candidates[block].gain, candidates[block].rule
+            if beats(other_gain, other_rule, gain, rule):
+                winner, gain, rule = block, other_gain, other_rule
+        best = candidates[winner]
         for plane in range(planes):
             node.left_sums[plane] = best.left_sums[plane]
         if symmetric:
