@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import arrays
 from binning_oracles import assert_same, codes_of, predicted_codes, searched
 from emulator.arrays import DeviceArray
 from gpuboost.data import Dataset, Schema, binning, blocks, edges, reader, workers
-from gpuboost_kernels.portable.binning import UNSAMPLED_SLOTS, Coding, Tile
-from gpuboost_kernels.portable.layout import CODES, Bins
+from gpuboost_kernels.portable.binning import Tile
+from gpuboost_kernels.portable.layout import Bins
 
 LARGEST = np.finfo(np.float64).max
 
@@ -157,9 +157,13 @@ def test_a_flag_in_25_of_two_million_rows_has_a_bin():
     np.testing.assert_array_equal(codes_of(dataset).ravel(), flags + 1)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_values_that_the_sample_missed_get_bins(device, dtype, small_sample):
-    X = np.zeros((2000, 36), dtype)
+@pytest.mark.parametrize("most_strays", [1019, 1020])  # the table has 1,020
+@pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
+def test_values_that_the_sample_missed_get_bins(device, dtype, order, most_strays, small_sample, monkeypatch):
+    passes, one_pass = [], binning._bin
+    monkeypatch.setattr(binning, "MOST_STRAYS", most_strays)
+    monkeypatch.setattr(binning, "_bin", lambda *arguments: passes.append(one_pass(*arguments)))
+    X = np.zeros((2000, 36), dtype, order)
     unsampled = np.setdiff1d(np.arange(len(X)), edges.sample_rows(len(X), edges.SAMPLE_ROWS))
     X[:, 0], X[:, 32] = np.arange(len(X)), np.nan
     X[unsampled[:2], 32] = -0.0, 0.0
@@ -168,6 +172,7 @@ def test_values_that_the_sample_missed_get_bins(device, dtype, small_sample):
     X[:, 35] = np.arange(len(X)) % 3
     dataset = Dataset(X, device=device, n_jobs=2)
     assert dataset.schema.widths[[0, 1, 32, 33, 34, 35]].tolist() == [256, 2, 2, 256, 4, 4]
+    assert len(passes) == (1 if most_strays == 1020 else 2)
     assert dataset.schema.edges[33].tolist() == (np.arange(254) + 0.5).tolist()
     np.testing.assert_array_equal(codes_of(dataset), searched(X, dataset.schema))
 
@@ -217,14 +222,11 @@ def test_offsets_past_32_bits(backend):
     values = untouched_zeros(stride + 8, np.float32)
     values[stride + 7] = 1
     thresholds = backend.to_device(binning.search_tables([np.array([0.5])] * 8, values.dtype))
-    no_watch = (
-        xp.zeros(8, np.int32),
-        xp.empty((0, CODES), np.float32),
-        xp.empty((0, UNSAMPLED_SLOTS), np.int64),
-    )
     bins = Bins(untouched_zeros((rows, 8), np.uint8), untouched_zeros((8, rows), np.uint8))
     backend.run(
-        backend.bin_values(Tile(values, stride, 1, 2, 8, rows - 2, 0), Coding(thresholds, *no_watch), bins)
+        backend.bin_values(
+            Tile(values, stride, 1, 2, 8, rows - 2, 0), binning.unwatched(thresholds, xp), bins
+        )
     )
     for last in bins.rows[-3:], bins.columns[:, -3:].T:
         assert backend.to_host(last).tolist() == [[0] * 8, [1] * 8, [1] * 7 + [2]]

@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost.data.columns import Rows
 from gpuboost.data.edges import mend_edges, sample_quantiles
 from gpuboost.data.reader import TRANSPOSE_CELLS, Reader
+from gpuboost.data.recoding import recode
 from gpuboost.data.room import Room
 from gpuboost.data.shards import Shard
 from gpuboost.data.workers import Workers, spans
@@ -15,6 +16,8 @@ from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.binning import FEATURE_ALIGNMENT, GROUP, UNSAMPLED_SLOTS, VACANT, Coding
 from gpuboost_kernels.portable.layout import CODES, Bins, row_bytes
 from gpuboost_kernels.steps import Array
+
+MOST_STRAYS = 1 << 15  # cells with a value that the sample missed
 
 
 def empty_bins(n_rows: int, n_features: int, backend: Backend, by_column: bool) -> Bins:
@@ -43,7 +46,9 @@ def search_tables(edges: Sequence[np.ndarray], precision: np.dtype) -> np.ndarra
 def unwatched(thresholds: np.ndarray, xp: Any) -> Coding:
     """A coding that does not look out for values that the sample missed."""
     watch = xp.zeros(len(thresholds), np.int32), xp.empty((0, CODES), thresholds.dtype)
-    return Coding(xp.asarray(thresholds), *watch, xp.empty((0, UNSAMPLED_SLOTS), np.int64))
+    return Coding(
+        xp.asarray(thresholds), *watch, xp.empty((0, UNSAMPLED_SLOTS), np.int64), xp.empty((0, 3), np.int64)
+    )
 
 
 def apply_edges(reader: Reader, thresholds: np.ndarray, bins: Bins, features: slice | None = None) -> None:
@@ -56,7 +61,7 @@ def learn_edges(
     """Finds the edges of all but the `fixed` features, and fills the bins.
 
     The pass that bins the table also looks out for values that the sample missed. Only if there are
-    some is there a second pass, over the features that got new edges.
+    very many is there a second pass, over the features that got new edges.
     """
     backend, quantiles = reader.backend, sample_quantiles(reader, shard, sample, max_bin)
     for feature, edges in fixed.items():
@@ -67,8 +72,10 @@ def learn_edges(
         return quantiles.edges
     tables = map(backend.to_device, (thresholds, quantiles.in_doubt.astype(np.int32), quantiles.values))
     unsampled = backend.xp.full((len(thresholds), UNSAMPLED_SLOTS), VACANT, np.int64)
-    _bin(reader, Coding._make([*tables, unsampled]), bins)
-    if changed := mend_edges(quantiles, np.hstack(shard.peers.gather(backend.to_host(unsampled))), max_bin):
+    coding = Coding._make([*tables, unsampled, backend.xp.zeros((1 + MOST_STRAYS, 3), np.int64)])
+    _bin(reader, coding, bins)
+    changed = mend_edges(quantiles, np.hstack(shard.peers.gather(backend.to_host(unsampled))), max_bin)
+    if changed and not recode(backend, coding, quantiles, changed, bins):
         first, last = (feature - feature % FEATURE_ALIGNMENT for feature in (changed[0], changed[-1]))
         features = slice(first, min(last + FEATURE_ALIGNMENT, len(thresholds)))
         apply_edges(reader, search_tables(quantiles.edges, reader.precision), bins, features)

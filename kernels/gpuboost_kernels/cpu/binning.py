@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 
 from gpuboost_kernels.cpu.compiler import Task, span
-from gpuboost_kernels.cpu.intrinsics import I32, count_below, element, prefetch, scratch, types
+from gpuboost_kernels.cpu.intrinsics import I32, atomic_add, count_below, element, prefetch, scratch, types
 from gpuboost_kernels.portable.binning import GROUP, Coding, Tile, coder, group_coder, is_unsampled, recorder
 from gpuboost_kernels.portable.layout import MISSING, Bins
 from gpuboost_kernels.portable.maths import U
@@ -40,7 +40,7 @@ def compare_and_swap(typing: Any, array: Any, index: Any, old: Any, new: Any) ->
 
 
 code_of, code_in_group = coder(count_below), group_coder(count_below)
-record_unsampled = recorder(compare_and_swap)
+record_unsampled = recorder(compare_and_swap, atomic_add)
 
 
 @Intrinsic
@@ -185,6 +185,6 @@ def _kernels(precision: type) -> tuple[Function, Function]:
                     expected = coding.expected[feature]
                     for row in range(count):
                         if is_unsampled(expected, codes[row], values[row]):
-                            record_unsampled(coding, feature, values[row])
+                            record_unsampled(coding, first_row + row, feature, values[row])
 
     return bin_rows, bin_columns

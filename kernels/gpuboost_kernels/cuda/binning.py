@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 from numba import cuda
 
+from gpuboost_kernels.cuda.team import fetch_add
 from gpuboost_kernels.portable.binning import (
     FEATURE_ALIGNMENT,
     GROUP,
@@ -45,7 +46,7 @@ def count_below(thresholds: Array, first: int, value: Scalar) -> int:
     return count
 
 
-code_of, record_unsampled = coder(count_below), recorder(compare_and_swap)
+code_of, record_unsampled = coder(count_below), recorder(compare_and_swap, fetch_add)
 
 
 def patches(tile: Tile) -> tuple[int, int]:
@@ -101,7 +102,7 @@ def _search(
                 if len(columns):
                     columns[feature, U(first_row + row)] = code
                 if coding.watched[feature] and is_unsampled(coding.expected[feature], code, value):
-                    record_unsampled(coding, feature, value)
+                    record_unsampled(coding, first_row + row, feature, value)
         words[row, word] = packed
 
 

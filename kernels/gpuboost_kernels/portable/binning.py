@@ -35,6 +35,7 @@ class Coding(NamedTuple):
     watched: Array  # int32 (features,): each bin of the feature should hold one value
     expected: Array  # (features, CODES): that value, by code; no rows if nothing is watched
     unsampled: Array  # int64 (features, UNSAMPLED_SLOTS): a hash set of the other values' float64 bits
+    strays: Array  # int64 (many, 3): their cells' count, and then the row, feature and bits of each that fits
 
 
 class Cuts(NamedTuple):
@@ -71,12 +72,16 @@ def is_unsampled(expected: Array, code: Scalar, value: Scalar) -> Scalar:
     return (code != MISSING) & (expected[code] != value)
 
 
-def recorder(compare_and_swap: Function) -> Function:
-    """Returns `record_unsampled(coding, feature, value)`, built on one device's atomic operation."""
+def recorder(compare_and_swap: Function, atomic_add: Function) -> Function:
+    """Returns `record_unsampled(coding, row, feature, value)`, built on one device's atomic operations."""
 
-    def record_unsampled(coding: Coding, feature: int, value: Scalar) -> None:
+    def record_unsampled(coding: Coding, row: int, feature: int, value: Scalar) -> None:
         slots = coding.unsampled[feature]
         bits = np.float64(np.float64(value) + 0.0).view(np.int64)  # adding 0 turns -0 into 0
+        if coding.strays[0, 0] < len(coding.strays):
+            place = 1 + atomic_add(coding.strays[0], 0, 1)
+            if place < len(coding.strays):
+                coding.strays[place, 0], coding.strays[place, 1], coding.strays[place, 2] = row, feature, bits
         home = np.int64(mix(0, bits))
         for probe in range(CODES if coding.watched[feature] else 0):
             found = compare_and_swap(slots, (home + probe) & (UNSAMPLED_SLOTS - 1), VACANT, bits)
