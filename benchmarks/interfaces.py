@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from benchmarks import gpu
 from benchmarks.isolation import UnsupportedError
@@ -35,7 +34,9 @@ def pandas_frame(features: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(features, columns=column_names(features), copy=True)
 
 
-def polars_frame(features: np.ndarray) -> pl.DataFrame:
+def polars_frame(features: np.ndarray) -> Any:
+    import polars as pl  # only the survey needs it
+
     return pl.DataFrame(features, column_names(features), orient="row")
 
 
@@ -84,7 +85,7 @@ def command_on_csv(library: Library, table: Table, folder: Path) -> tuple[Fit, T
 
 
 def _written(table: Table, path: Path) -> Path:
-    frame = polars_frame(table.features).with_columns(pl.Series(TARGET, table.labels.astype(np.int8)))
+    frame = polars_frame(table.features).with_columns(**{TARGET: table.labels.astype(np.int8)})
     (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(path)
     return path
 

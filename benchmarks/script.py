@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from benchmarks.libraries import LIBRARIES
 from benchmarks.settings import Settings
@@ -19,6 +18,8 @@ TARGET = "target"
 
 def read_table(path: Path) -> Table:
     """A CSV or Parquet file of numbers with two classes."""
+    import polars as pl  # only the survey needs it
+
     frame = (pl.read_csv if path.suffix == ".csv" else pl.read_parquet)(path).cast(pl.Float32)
     features, nothing = frame.drop(TARGET).to_numpy(order="c"), np.empty(0)
     return Table("binary", 1, features, frame[TARGET].to_numpy(), nothing, nothing)

@@ -18,7 +18,7 @@ from numba.cuda import libdevice
 from gpuboost_kernels.cuda.team import WHOLE_WARP, block_team
 from gpuboost_kernels.portable.fixed_point import floored, plane_scale
 from gpuboost_kernels.portable.layout import CODES, IN_ORDER, Growth, Search
-from gpuboost_kernels.portable.maths import U32, U, nearest
+from gpuboost_kernels.portable.maths import U32, U, nearest, smaller
 from gpuboost_kernels.portable.team import owner
 from gpuboost_kernels.portable.waves import built_slots, place_children
 from gpuboost_kernels.steps import Array, Function, Scalar
@@ -128,7 +128,7 @@ def histogram_kernel(search: Search) -> Function:
         if position >= stop:
             return
         thread, group, width = U32(cuda.threadIdx.x), U32(cuda.blockIdx.x), U32(words.shape[1])
-        lane_bits = U32(min(width - 4 * group - 1, 2))  # 1, 2 or 4 lanes share a row
+        lane_bits = U32(smaller(width - 4 * group - 1, 2))  # 1, 2 or 4 lanes share a row
         word, turn = U32(4 * group + (thread & ((1 << lane_bits) - 1))), U32((thread >> 2) & 7)
         bank, order = _held32(8 * (thread & 3) + turn) & 31, _held32(0x3210 ^ 0x1111 * turn)
         first_feature, first_word = U32(8 * word + turn), _held32(min(word, width - 1))
@@ -172,7 +172,7 @@ def histogram_kernel(search: Search) -> Function:
             position = end
 
     def flush(
-        shared: Array, target: Array, features: Array, group: Scalar, lane_bits: int, pair: Scalar
+        shared: Array, target: Array, features: Array, group: Scalar, lane_bits: Scalar, pair: Scalar
     ) -> None:
         """Empties shared memory. Four lanes cover two codes of a feature: one sector of the global sums."""
         thread = U32(cuda.threadIdx.x)
