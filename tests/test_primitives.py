@@ -4,7 +4,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from gpuboost.devices import backend_for
+from gpuboost_kernels.arguments import signature
 from gpuboost_kernels.cpu.backend import CpuBackend
+from gpuboost_kernels.cuda.compiler import Compilation
 from gpuboost_kernels.portable import exact_sum, maths
 from gpuboost_kernels.portable.fixed_point import exponent_of, scale_for
 from gpuboost_kernels.portable.hashing import shuffled, uniform
@@ -146,6 +149,17 @@ def test_a_function_refers_to_the_globals_that_it_loads_however_many():
     exec(f"def total(): return ({' + '.join(loaded)}).real, lambda: inner", scope)
     scope["inner"] = 1
     assert references(scope["total"]) == loaded | {"inner": 1}
+
+
+def count_twice(index, counts, places):
+    fetch_add(counts, 0, 1)
+    places[index] = fetch_add(counts, 1, 1)
+
+
+def test_only_an_atomic_add_whose_result_is_unread_becomes_a_reduction(cuda):
+    kernel, _, args, threads, _ = backend_for(cuda).map(count_twice, 1, *np.zeros((2, 2), np.int64))
+    ptx = Compilation(kernel, signature(args), threads).ptx((9, 0))
+    assert ptx.count("red.global.add") == ptx.count("atom.global.add") > 0
 
 
 def refuse_one(index, values):
