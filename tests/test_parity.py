@@ -36,6 +36,13 @@ def test_sums_that_wrap_and_values_past_31_bits(cuda):
     fit_on_every_device(GPUBoostRegressor(n_estimators=2, max_depth=4, **PLAIN), x, y, sample_weight=weights)
 
 
+def test_sums_of_several_gradients_that_wrap_both_ways(cuda):
+    x, y = numeric_table(8000)
+    x[:, 3] = y > 0
+    model = GPUBoostRegressor(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree", **PLAIN)
+    fit_on_every_device(model, x, np.column_stack([y, np.sign(y), -np.sign(y)]))
+
+
 @pytest.mark.parametrize("levels", [31, 33, 255, 300])
 def test_level_counts(cuda, levels):
     x, y = mixed_table(3000, levels=levels)

@@ -1,11 +1,11 @@
 """Sums rows into histograms, through 32-bit integer atomics in shared memory.
 
 A block sums two planes of 32 features, each laid out [code][feature], so a feature owns a bank.
-Four lanes share a row, eight features each, and each of a warp's eight rows starts on another
-feature: the 32 lanes always hit 32 different banks. With 16 or 8 features, two lanes or one take
+Four lanes share a row, eight features each, and each of a warp's eight rows takes them in another
+order: the 32 lanes always hit 32 different banks. With 16 or 8 features, two lanes or one take
 a row, and the spare banks hold further copies of those features.
 
-The rare add that wraps sends its carry to the 64-bit sum in global memory, so every total is exact.
+An add that wraps sends its carry to the 64-bit sum in global memory, so every total is exact.
 """
 
 from functools import cache
