@@ -38,9 +38,9 @@ def test_sums_that_wrap_and_values_past_31_bits(cuda):
 
 def test_sums_of_several_gradients_that_wrap_both_ways(cuda):
     x, y = numeric_table(8000)
-    x[:, 3] = y > 0
+    x[:, 3] = np.arange(len(y)) % 4
     model = GPUBoostRegressor(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree", **PLAIN)
-    fit_on_every_device(model, x, np.column_stack([y, np.sign(y), -np.sign(y)]))
+    fit_on_every_device(model, x, ((-1) ** x[:, 3] + y / 9)[:, None] * [1, 2, 3])
 
 
 @pytest.mark.parametrize("levels", [31, 33, 255, 300])
