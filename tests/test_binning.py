@@ -158,7 +158,7 @@ def test_a_flag_in_25_of_two_million_rows_has_a_bin():
 
 
 @pytest.mark.parametrize("most_strays", [1019, 1020])  # the table has 1,020
-@pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
+@pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "C"), (np.float64, "F")])
 def test_values_that_the_sample_missed_get_bins(device, dtype, order, most_strays, small_sample, monkeypatch):
     passes, one_pass = [], binning._bin
     monkeypatch.setattr(binning, "MOST_STRAYS", most_strays)

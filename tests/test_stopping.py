@@ -29,12 +29,12 @@ def fitted(y, **params):
 
 
 @pytest.mark.parametrize("objective", [poisson, gpuboost.loss(poisson)], ids=["arrays", "compiled"])
-def test_a_custom_loss_is_measured_by_its_own_integral(objective, device):
+def test_a_custom_loss_is_measured_by_its_own_integral(objective, device, request):
     model = fitted(COUNTS, objective=objective, device=device)
     scores = [np.full(400, model.model_.start[0]), *model.staged_predict(X[TEST])]
     losses = np.array([mean_poisson_deviance(COUNTS[TEST], np.exp(each)) / 2 for each in scores])
     assert model.evals_result_["validation_0"]["loss_change"] == pytest.approx(losses[1:] - losses[0], 0.01)
-    if objective is not poisson:  # CuPy's exp is not NumPy's
+    if objective is not poisson or request.node.callspec.params["device"] != "gpu":  # CuPy's exp differs
         assert model.evals_result_ == fitted(COUNTS, objective=objective).evals_result_
 
 
