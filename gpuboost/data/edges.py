@@ -109,6 +109,11 @@ def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.where((below <= middle) & (middle < above), middle, below) + 0.0  # adding 0 turns -0 into 0
 
 
+def codes_between(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of values that are not missing: 1 + the count of edges below each."""
+    return (1 + edges.searchsorted(values)).astype(np.uint8)
+
+
 def _sorted(samples: Array, reader: Reader) -> Array:
     if reader.backend.xp is not np:
         return reader.backend.xp.sort(samples, axis=1)

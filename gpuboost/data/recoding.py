@@ -5,7 +5,7 @@ Each old code of such a feature stood for one sampled value, and binning listed 
 
 import numpy as np
 
-from gpuboost.data.edges import Quantiles
+from gpuboost.data.edges import Quantiles, codes_between
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.binning import Coding
 from gpuboost_kernels.portable.layout import MISSING, Bins
@@ -18,14 +18,14 @@ def recode(backend: Backend, coding: Coding, quantiles: Quantiles, changed: list
     strays = backend.to_host(coding.strays)
     if strays[0, 0] >= len(strays) or not backend.to_host(coding.watched)[changed].all():
         return False
-    tables = np.array([_codes(quantiles.edges[each], quantiles.values[each]) for each in changed])
+    tables = np.array([codes_between(quantiles.edges[each], quantiles.values[each]) for each in changed])
     tables[:, MISSING] = MISSING
     features = backend.to_device(np.array(changed, np.uint32))
     strays = strays[1 : 1 + strays[0, 0]]
     strays = strays[np.isin(strays[:, 1], changed)]
     for feature in changed:
         own = strays[:, 1] == feature
-        strays[own, 2] = _codes(quantiles.edges[feature], strays[own, 2].view(np.float64))
+        strays[own, 2] = codes_between(quantiles.edges[feature], strays[own, 2].view(np.float64))
     backend.run(
         backend.map(
             _recode_row, len(bins.rows), bins, features, backend.to_device(tables), cost=len(changed)
@@ -33,10 +33,6 @@ def recode(backend: Backend, coding: Coding, quantiles: Quantiles, changed: list
         backend.map(_place_stray, len(strays), bins, backend.to_device(strays)),
     )
     return True
-
-
-def _codes(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return (1 + edges.searchsorted(values.astype(np.float64))).astype(np.uint8)
 
 
 def _recode_row(row: int, bins: Bins, features: Array, tables: Array) -> None:

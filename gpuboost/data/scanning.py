@@ -45,7 +45,7 @@ def opened(
     for name in others:
         table.type_of(name)
     scans = len(others) + sum(2 if samples and not each.is_categorical else 1 for each in types.values())
-    cells = scans * table.n_rows  # a column that gets new edges is read once more than this allows for
+    cells = scans * table.n_rows  # a column that gets new edges may be read once more
     with progress_bar(verbose, desc="Reading", total=cells, bar_format=BAR_FORMAT) as bar:
 
         def counted(names: list[str]) -> Iterator[pa.Table]:

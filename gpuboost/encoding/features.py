@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuboost.data.edges import midpoints
+from gpuboost.data.edges import codes_between, midpoints
 from gpuboost.encoding.cells import Cells
 from gpuboost.encoding.derived import COUNT, MIXTURE, TARGET, Derived
 from gpuboost.encoding.ordered import Statistics, cell_statistics
@@ -73,5 +73,5 @@ def _starts_of_runs(ranked: np.ndarray) -> np.ndarray:
 
 def _coded(values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
     """The codes of the cells' values, that of the last (which is for unseen cells), and the edges."""
-    codes = (1 + edges.searchsorted(values)).astype(np.uint8)
+    codes = codes_between(edges, values)
     return codes[:-1], int(codes[-1]), edges
