@@ -53,6 +53,11 @@ def first_true(mask: Array) -> tuple[int, ...] | None:
     return tuple(map(int, np.unravel_index(int(mask.argmax()), mask.shape)))
 
 
+def module_of(array: Array, xp: Any) -> Any:
+    """NumPy for an array on the host, and otherwise `xp`."""
+    return np if isinstance(array, np.ndarray) else xp
+
+
 def on_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
 

@@ -52,10 +52,9 @@ class Blocks:
             bytes_per_row += 16 * (self._table.source.nnz // self.n_rows)
         elif isinstance(self._table, PickedMatrix):
             bytes_per_row += schema.n_features * self._table.source.itemsize
-        for rows in spans(0, self.n_rows, min(BLOCK_ROWS, max(1, BLOCK_BYTES // bytes_per_row))):
-            with Workers(self._n_jobs) as workers:
-                block = encode(self._table.select(rows), schema, self._backend, workers)
-            yield rows.start, block
+        with Workers(self._n_jobs) as workers:
+            for rows in spans(0, self.n_rows, min(BLOCK_ROWS, max(1, BLOCK_BYTES // bytes_per_row))):
+                yield rows.start, encode(self._table.select(rows), schema, self._backend, workers)
 
 
 def open_matching(X: Any, schema: "Schema", backend: Backend) -> Table:

@@ -19,13 +19,14 @@ from gpuboost.data.binning import transposed
 from gpuboost.data.blocks import encode, open_matching
 from gpuboost.data.learning import learn_schema
 from gpuboost.data.room import Room
-from gpuboost.data.row_arrays import own_copy, row_array, weighted_rows
+from gpuboost.data.row_arrays import row_array, weighted_rows
 from gpuboost.data.schema import Schema
 from gpuboost.data.shards import Shard
 from gpuboost.data.sparse_codes import take_rows, with_columns
 from gpuboost.data.sparse_tables import SparseTable
 from gpuboost.data.streams import shard_of
 from gpuboost.data.tables import open_table
+from gpuboost.data.transfers import copied
 from gpuboost.data.workers import Workers, spans
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.peers import ALONE
@@ -97,7 +98,8 @@ class Dataset:
             self.shard = self.source = shard_of(table, len(table))  # the source has the rows of weight 0 too
             for name, value in zip(ROW_ARRAYS, (y, sample_weight, base_margin, qid, event), strict=True):
                 array = row_array(value, name, len(table), self.backend, self.source.number_of)
-                setattr(self, name, None if array is None else own_copy(array, workers))
+                # A copy, as the caller may reuse theirs.
+                setattr(self, name, None if array is None else copied(array, self.backend, workers))
             self._source_rows = weighted_rows(self.sample_weight, self.source)
             if self._source_rows is not None:
                 table = table.select(self._source_rows)

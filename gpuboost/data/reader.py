@@ -11,11 +11,11 @@ from gpuboost.data.columns import Rows
 from gpuboost.data.tables import Table, blaming
 from gpuboost.data.workers import COPY_CELLS, Workers, spans
 from gpuboost_kernels.backend import Backend
-from gpuboost_kernels.cuda.upload import Uploader
+from gpuboost_kernels.cuda.upload import PINNED_BYTES, Uploader
 from gpuboost_kernels.portable.binning import Tile
 from gpuboost_kernels.steps import Array
 
-TILE_BYTES = 32 << 20
+TILE_BYTES = PINNED_BYTES
 TILE_COLUMNS = 64  # of a table stored by column: whole cache lines of codes, and long runs of each column
 TRANSPOSE_CELLS = 1 << 17  # what a thread transposes at a time, within the cache
 
@@ -100,13 +100,16 @@ class Reader:
             out = flat.reshape(height, width) if row_major else flat.reshape(width, height).T
             self._fill(out, rows, features)
 
-        if self.table.xp is np and xp is not np:
+        home = xp if self.table.xp is np else self.table.xp
+        if self._buffer is None:  # one is enough: a GPU bins a tile in a small part of the time of its copy
+            self._buffer = home.empty(self._capacity, self.precision)
+        flat = self._buffer[: height * width]
+        if home is self.table.xp:
+            fill(flat)
+        else:
             self._uploader = self._uploader or Uploader(xp, self._capacity, self.precision)
-            return self._uploader.send(height * width, fill)
-        if self._buffer is None:
-            self._buffer = self.table.xp.empty(self._capacity, self.precision)
-        fill(self._buffer[: height * width])
-        return moved(self._buffer[: height * width], self.table.xp, xp)
+            self._uploader.send(flat, fill)
+        return moved(flat, home, xp)
 
     def _fill(self, out: Array, rows: Rows, features: slice) -> None:
         """CuPy's device, stream and allocator belong to this thread, so only host copies are shared out."""

@@ -9,7 +9,6 @@ import numpy as np
 from gpuboost.data.arrays import as_array, first_true, moved, on_host
 from gpuboost.data.shards import Shard
 from gpuboost.data.values import is_missing
-from gpuboost.data.workers import COPY_CELLS, Workers, spans
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -48,15 +47,6 @@ def row_array(
     if array.dtype.kind in "fmM":
         _refuse(~xp.isfinite(array), array, number_of, argument, "must not contain NaN, None or infinity")
     return array
-
-
-def own_copy(array: Array, workers: Workers) -> Array:
-    """The caller may reuse theirs."""
-    if not isinstance(array, np.ndarray):
-        return array.copy()
-    own, pieces = np.empty(array.shape, array.dtype), spans(0, len(array), COPY_CELLS)
-    workers.map(lambda piece: np.copyto(own[piece], array[piece]), pieces, array.size)
-    return own
 
 
 def weighted_rows(weights: Array | None, shard: Shard) -> np.ndarray | None:

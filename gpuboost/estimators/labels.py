@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpuboost.data import Dataset
-from gpuboost.data.arrays import first_true, on_host
+from gpuboost.data.arrays import first_true, module_of, on_host
 from gpuboost.data.row_arrays import Numbering
+from gpuboost.data.transfers import copied
+from gpuboost.data.workers import Workers
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.steps import Array
 
@@ -18,21 +20,20 @@ STORABLE = str, int, float, np.integer, np.floating, np.bool_
 FEW_LABELS = 1 << 17  # the host numbers so few in the time that a GPU takes to start
 
 
-def _library(array: Array, xp: Any) -> Any:
-    return np if isinstance(array, np.ndarray) else xp
-
-
 def placed(labels: Array, backend: Backend) -> Array:
     """Many numeric labels go to the backend, where they are sorted and numbered faster."""
     kind = labels.dtype
     movable = kind.kind in "biuf" and kind.itemsize <= 8 and kind.isnative
-    return backend.to_device(labels) if movable and len(labels) > FEW_LABELS else labels
+    if not movable or len(labels) <= FEW_LABELS or module_of(labels, backend.xp) is backend.xp:
+        return labels
+    with Workers(backend.threads) as workers:
+        return copied(labels, backend, workers, backend.xp)
 
 
 def _distinct(labels: Array, xp: Any) -> np.ndarray:
     if labels.dtype.kind in "OT":
         return np.array(sorted(set(labels.tolist())), object)
-    return on_host(_library(labels, xp).unique(labels))
+    return on_host(module_of(labels, xp).unique(labels))
 
 
 def find_classes(labels: Array, backend: Backend) -> np.ndarray:
@@ -56,7 +57,7 @@ def find_classes(labels: Array, backend: Backend) -> np.ndarray:
 
 def class_numbers(labels: Array, classes: np.ndarray, xp: Any, source_row: Numbering = int) -> Array:
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
-        xp = _library(labels, xp)
+        xp = module_of(labels, xp)
         known = xp.asarray(classes)
         numbers = xp.searchsorted(known[:-1], labels) if len(classes) > 1 else xp.zeros(len(labels), np.int64)
         unknown = known[numbers] != labels

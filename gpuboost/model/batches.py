@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.data.workers import spans
+from gpuboost.data.arrays import module_of
+from gpuboost.data.transfers import copied, copy_into
+from gpuboost.data.workers import Workers, spans
 from gpuboost.encoding import Encoding
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import Bins
@@ -55,14 +57,17 @@ class Batches:
 
     def joined(self, parts: Iterable[tuple[slice, Array]], finish: Finish | None = None) -> Array:
         """One array for all the rows: on the GPU if both the table and the backend are."""
-        result = None
-        for rows, part in parts:
-            part = part if self._blocks.on_gpu else self._backend.to_host(part)
-            part = finish(part) if finish else part
-            if len(part) == self.n_rows:
-                return part
-            if result is None:
-                xp = np if isinstance(part, np.ndarray) else self._backend.xp
-                result = xp.empty((self.n_rows, *part.shape[1:]), part.dtype)
-            result[rows] = part
+        backend, result = self._backend, None
+        home = backend.xp if self._blocks.on_gpu else np
+        with Workers(backend.threads) as workers:
+            for rows, part in parts:
+                is_whole = len(part) == self.n_rows
+                if (finish or is_whole) and module_of(part, backend.xp) is not home:
+                    part = copied(part, backend, workers, home)
+                part = finish(part) if finish else part
+                if is_whole:
+                    return part
+                if result is None:
+                    result = module_of(part, home).empty((self.n_rows, *part.shape[1:]), part.dtype)
+                copy_into(result[rows], part, backend, workers)
         return result

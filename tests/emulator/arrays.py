@@ -96,8 +96,12 @@ class DeviceArray:
     def data(self):
         return SimpleNamespace(ptr=self.host.ctypes.data)
 
-    def get(self):
-        return self.host.copy()
+    def get(self, out=None):
+        if out is None:
+            return self.host.copy()
+        assert out.dtype == self.dtype and out.shape == self.shape
+        out[...] = self.host
+        return out
 
     def set(self, values, stream=None):
         assert values.dtype == self.dtype and values.shape == self.shape

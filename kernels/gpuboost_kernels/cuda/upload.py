@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost_kernels.steps import Array
 
 PINNED_BUFFERS = 2
+PINNED_BYTES = 32 << 20  # the most in each
 MOST_STAGED_BYTES = 1 << 20
 
 
@@ -21,25 +22,23 @@ def uploaded(cupy: Any, array: np.ndarray) -> Array:
     return target
 
 
-class Uploader:
-    """The host fills one pinned buffer while the GPU copies, and then works on, the one before.
+def pinned(cupy: Any, size: int, dtype: np.dtype) -> np.ndarray:
+    return np.frombuffer(cupy.cuda.alloc_pinned_memory(size * dtype.itemsize), dtype, size)
 
-    Copies go to the current stream, after the kernels that read the last one, so one buffer on the
-    device is enough. Those kernels take a small part of the time that the copy does.
-    """
+
+class Uploader:
+    """The host fills one pinned buffer, of `size` items, while the GPU copies the one before."""
 
     def __init__(self, cupy: Any, size: int, dtype: np.dtype) -> None:
-        self._cuda, self._target = cupy.cuda, cupy.empty(size, dtype)
+        self._cupy, self._size, self._dtype = cupy, size, dtype
         self._in_flight: deque[tuple[np.ndarray, Any]] = deque()
 
-    def send(self, size: int, fill: Callable[[np.ndarray], None]) -> Array:
-        """Returns, without waiting, a flat device array that is valid until the next call."""
-        pinned = self._free_buffer()
-        fill(pinned[:size])
-        stream, target = self._cuda.get_current_stream(), self._target[:size]
-        target.set(pinned[:size], stream=stream)
-        self._in_flight.append((pinned, stream.record()))
-        return target
+    def send(self, target: Array, fill: Callable[[np.ndarray], None]) -> None:
+        """Does not wait. The copy to the flat `target` follows the current stream's earlier work."""
+        buffer, stream = self._free_buffer(), self._cupy.cuda.get_current_stream()
+        fill(buffer[: target.size])
+        target.set(buffer[: target.size], stream=stream)
+        self._in_flight.append((buffer, stream.record()))
 
     def close(self) -> None:
         """Pinned memory must not return to its pool while a copy reads it."""
@@ -49,7 +48,6 @@ class Uploader:
 
     def _free_buffer(self) -> np.ndarray:
         if len(self._in_flight) < PINNED_BUFFERS:
-            memory = self._cuda.alloc_pinned_memory(self._target.nbytes)
-            return np.frombuffer(memory, self._target.dtype, self._target.size)
+            return pinned(self._cupy, self._size, self._dtype)
         self._in_flight[0][1].synchronize()
         return self._in_flight.popleft()[0]
