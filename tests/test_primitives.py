@@ -1,3 +1,4 @@
+import itertools
 import math
 from fractions import Fraction
 
@@ -90,9 +91,9 @@ def offsets_of(team, sizes, count):
     prefix_sum(team, sizes[team.number], count)
 
 
-@pytest.mark.parametrize("count", [0, 1, 511, 512, 1500])
+@pytest.mark.parametrize("count", [0, 31, 32, 511, 512, 1500])
 def test_prefix_sum(backend, count):
-    sizes = np.random.default_rng(count).integers(0, 2**40, (2, count + 1))
+    sizes = np.random.default_rng(count).integers(0, 2**31 // (count + 1), (2, count + 1))
     offsets = backend.to_device(sizes.copy())
     backend.run(backend.team(offsets_of, 2, offsets, count))
     np.testing.assert_array_equal(backend.to_host(offsets), sizes.cumsum(1) - sizes)
@@ -174,3 +175,27 @@ def test_an_exception_in_a_cpu_kernel_reaches_the_caller(count):
     values[-1] = 1
     with pytest.raises(RuntimeError, match="raised an exception"):
         backend.run(backend.map(refuse_one, count, values))
+
+
+def walk_range(index, bounds, out):
+    for value in range(bounds[index, 0], bounds[index, 1], bounds[index, 2]):
+        out[index] = 3 * out[index] + value
+
+
+def test_ranges_run_as_in_python(backend):
+    bounds = np.array([*itertools.product([-7, 0, 5], [-7, 0, 6], [-3, -1, 1, 2, 20])])
+    expected, out = np.zeros(len(bounds), np.int64), backend.xp.zeros(len(bounds), np.int64)
+    for index in range(len(bounds)):
+        walk_range(index, bounds, expected)
+    backend.run(backend.map(walk_range, len(bounds), backend.to_device(bounds), out))
+    np.testing.assert_array_equal(backend.to_host(out), expected)
+
+
+def wrap_around(index, values, places):
+    places[index] = values[places[index]]
+
+
+def test_code_from_outside_the_kernels_package_may_index_from_the_end(backend):
+    places = backend.to_device(np.array([-1, -3, 1]))
+    backend.run(backend.map(wrap_around, 3, backend.to_device(np.array([10, 20, 30])), places))
+    assert backend.to_host(places).tolist() == [30, 10, 20]

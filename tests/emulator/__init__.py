@@ -16,7 +16,11 @@ from gpuboost_kernels.cuda.compiler import Compilation
 from gpuboost_kernels.cuda.faults import explaining_faults
 
 PARAMETER_BYTES = 4096
-FAULTS = {1: "part of a warp missed a warp-wide operation", 2: "it wrote past its shared memory"}
+FAULTS = {
+    1: "part of a warp missed a warp-wide operation",
+    2: "it wrote past its shared memory",
+    3: "it used a negative index",
+}
 KERNELS = {}  # every kernel that has run: its compilation and its engine
 ONE_AT_A_TIME = threading.Lock()
 

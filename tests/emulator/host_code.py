@@ -12,10 +12,20 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from gpuboost_kernels.cuda.compiler import cache_folder, fetch, store
+from gpuboost_kernels.disk_cache import cache_folder, fetch, store
 from gpuboost_kernels.sources import digest
 
 SHARED_BYTES = 64 * 1024  # all that sm_75 has
+CHECKED_ASSUMPTION = """
+declare void @negative_index() cold noreturn
+define internal void @assume(i1 %holds) alwaysinline {
+  br i1 %holds, label %fine, label %broken
+broken:
+  call void @negative_index()
+  unreachable
+fine:
+  ret void
+}"""
 
 
 @cache
@@ -36,7 +46,7 @@ def load(compilation):
     path = cache_folder() / f"{compilation.key()}-emulated-{digest(Path(__file__).read_bytes())}"
     _, code = fetch(path) or ("", b"")
     if not code:
-        code = machine.emit_object(host_module(*compilation.llvm(), machine))
+        code = machine.emit_object(host_module(*compilation.lowered[:2], machine))
         if compilation.is_cacheable():
             store(path, "thread_main", code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
@@ -65,6 +75,8 @@ def retarget(text):
     text = re.sub(r'^@"?llvm\.used"? = .*$', "", text, flags=re.M)
     text = re.sub(r"call i32 asm .*dynamic_smem_size.*$", f"add i32 {SHARED_BYTES}, 0", text, flags=re.M)
     text = re.sub(r'@"?llvm\.nvvm\.([\w.]+)"?', lambda m: "@nvvm_" + m[1].replace(".", "_"), text)
+    text = re.sub(r'^declare void @"?llvm\.assume\b.*$', CHECKED_ASSUMPTION, text, flags=re.M)
+    text = re.sub(r'@"?llvm\.assume"?', "@assume", text)
     for name in re.findall(r'^(@"?[\w.]+"?) = external addrspace\(3\) global \[0 x', text, flags=re.M):
         text = re.sub(re.escape(name) + r"(?![\w.])", "@dynamic_shared", text)
     return text

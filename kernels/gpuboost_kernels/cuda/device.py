@@ -11,8 +11,9 @@ import numpy as np
 
 from gpuboost_kernels.arguments import flatten, signature
 from gpuboost_kernels.cuda import memory
-from gpuboost_kernels.cuda.compiler import OLDEST_ARCHITECTURE, Compilation
+from gpuboost_kernels.cuda.compiler import Compilation
 from gpuboost_kernels.cuda.faults import explaining_faults
+from gpuboost_kernels.cuda.lowering import OLDEST_ARCHITECTURE
 from gpuboost_kernels.steps import Array, Function, Launch
 
 

@@ -133,7 +133,7 @@ def scan_kernel(search: Search) -> Function:
                 total = 0
                 for step in range(longest_run):
                     total += own[step, plane]
-                running = carried[plane] + warp_running_sum(total)
+                running = carried[plane] + warp_running_sum(total, np.int64)
                 below[plane, 0] = running - total
                 carried[plane] = cuda.shfl_sync(WHOLE_WARP, running, WARP - 1)
             for step in range(longest_run):

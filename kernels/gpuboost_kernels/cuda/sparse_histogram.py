@@ -50,7 +50,7 @@ def sparse_histogram_kernel(search: Search) -> Function:
                     entry += WARP // 2
                 total += value
             if lane < 2:
-                cuda.atomic.add(target, U(entries.offsets[-1] * planes + plane), total)
+                cuda.atomic.add(target, U(entries.offsets[len(entries.offsets) - 1] * planes + plane), total)
             position = end
 
     return sparse_histogram

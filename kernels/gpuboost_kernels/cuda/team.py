@@ -9,6 +9,7 @@ from gpuboost_kernels.portable import team as portable
 from gpuboost_kernels.portable.team import Team
 from gpuboost_kernels.steps import Array, Function, Scalar
 
+I32 = np.int32
 WARP = 32
 WHOLE_WARP = 0xFFFFFFFF
 TEAM_THREADS = 512
@@ -25,12 +26,12 @@ def warp_sum(value: Scalar) -> Scalar:
     return value
 
 
-def warp_running_sum(value: Scalar) -> Scalar:
+def warp_running_sum(value: Scalar, kind: type) -> Scalar:
     """The sum over this lane and those below it."""
     for bit in range(5):
         lower = cuda.shfl_up_sync(WHOLE_WARP, value, 1 << bit)
         if cuda.threadIdx.x & 31 >= 1 << bit:
-            value += lower
+            value = kind(value + lower)
     return value
 
 
@@ -43,22 +44,23 @@ def fetch_add(array: Array, index: int, value: Scalar) -> Scalar:
 
 
 def prefix_sum(team: Team, sizes: Array, count: int) -> None:
-    warp_totals = cuda.shared.array(WARP, np.int64)
-    lane, warp, carried = team.lane & 31, team.lane >> 5, 0
+    warp_totals = cuda.shared.array(WARP, I32)
+    lane, warp, start, carried = team.lane & 31, team.lane >> 5, 0, I32(0)
     cuda.syncthreads()
-    for start in range(0, count + 1, team.lanes):
-        index = start + team.lane
-        size = sizes[index] if index < count else 0
-        running = warp_running_sum(size)
-        if lane == WARP - 1:
-            warp_totals[warp] = running
-        cuda.syncthreads()
-        own = warp_totals[lane] if lane < team.lanes >> 5 else 0
-        warps = warp_running_sum(own)
-        before = cuda.shfl_sync(WHOLE_WARP, warps - own, warp)
+    while start <= count:
+        index, start = start + team.lane, start + team.lanes
+        size = I32(sizes[index] if index < count else 0)
+        running = warp_running_sum(size, I32)
+        if count >= WARP:
+            if lane == WARP - 1:
+                warp_totals[warp] = running
+            cuda.syncthreads()
+            own = warp_totals[lane] if lane < team.lanes >> 5 else I32(0)
+            warps = warp_running_sum(own, I32)
+            running = I32(running + carried + cuda.shfl_sync(WHOLE_WARP, I32(warps - own), warp))
+            carried = I32(carried + cuda.shfl_sync(WHOLE_WARP, warps, WARP - 1))
         if index <= count:
-            sizes[index] = carried + before + running - size
-        carried += cuda.shfl_sync(WHOLE_WARP, warps, WARP - 1)
+            sizes[index] = I32(running - size)
         cuda.syncthreads()
 
 

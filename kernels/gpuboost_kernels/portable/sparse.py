@@ -84,7 +84,7 @@ def zero_bin_completer(planes: int, run: int) -> Function:
         for feature in range(item * run, min(item * run + run, len(offsets) - 1)):
             first, last = np.int64(offsets[U(feature)]), np.int64(offsets[U(feature + 1)])
             for plane in range(planes):
-                rest = sums[U(offsets[-1] * planes + plane)]
+                rest = sums[U(offsets[len(offsets) - 1] * planes + plane)]
                 for cell in range(first, last):
                     rest -= sums[U(cell * planes + plane)]
                 sums[U((first + entries.zero_codes[U(feature)]) * planes + plane)] += rest

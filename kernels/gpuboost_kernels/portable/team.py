@@ -32,7 +32,10 @@ def fetch_add(array: Array, index: Scalar, value: Scalar) -> Scalar:
 
 
 def prefix_sum(team: Team, sizes: Array, count: int) -> None:
-    """Turns `sizes[:count]` into offsets, with the total at `count`. It acts as a barrier at both ends."""
+    """Turns `sizes[:count]` into offsets, with the total, which is below 2**31, at `count`.
+
+    It acts as a barrier at both ends.
+    """
     total = 0
     for index in range(count):
         size = sizes[index]

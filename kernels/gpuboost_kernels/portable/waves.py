@@ -20,10 +20,10 @@ from gpuboost_kernels.portable.criterion import (
 from gpuboost_kernels.portable.fixed_point import EXPONENTS, NOT_FINITE, scale_for
 from gpuboost_kernels.portable.hashing import COLUMNS_BY_TREE, draw_key, mix
 from gpuboost_kernels.portable.layout import ALL_ROWS, IN_ORDER, ROOT, SET_WORDS, Growth, Search, Settings
-from gpuboost_kernels.portable.maths import smaller
+from gpuboost_kernels.portable.maths import U32, smaller
 from gpuboost_kernels.portable.routing import LEAF_RULE, feature_of, pack_rule
 from gpuboost_kernels.portable.team import Team, barrier, prefix_sum, share
-from gpuboost_kernels.steps import Array, Function, Record
+from gpuboost_kernels.steps import Array, Function, Record, Scalar
 
 SAMPLED, LEFT_OUT = 1, 2  # the codes of the one-column table that holds a row sample
 SAMPLE_RULE = pack_rule(0, SAMPLED, 0, 0)
@@ -62,7 +62,12 @@ def begin_trees(
             nodes[ROOT].sums[plane] = 0
         nodes[ROOT].buffer = 0 if sampled else IN_ORDER
         growth.wave[at, 0], growth.wave_sizes[at], growth.cursors[at, 0] = ALL_ROWS, 1, 0 if sampled else rows
-        growth.offsets[at, 0], growth.offsets[at, 1] = 0, -(-rows // growth.settings.tile_rows)
+        growth.offsets[at, 0], growth.offsets[at, 1] = 0, _tiles(growth.settings, rows)
+
+
+def _tiles(settings: Settings, rows: int) -> Scalar:
+    """In 32 bits: a GPU takes hundreds of instructions to divide 64."""
+    return U32(U32(rows + settings.tile_rows - 1) // U32(settings.tile_rows))
 
 
 def _add_child(nodes: Array, index: int, side: int) -> None:
@@ -181,7 +186,7 @@ def wave_planner(search: Search, enqueue: Function) -> Function:
                     tree.settled = settled + place
         barrier()
         for turn in share(team, 0, taken):
-            offsets[turn] = -(-nodes[growth.wave[at, turn]].count // settings.tile_rows)
+            offsets[turn] = _tiles(settings, nodes[growth.wave[at, turn]].count)
         prefix_sum(team, offsets, taken)
         if team.lane == 0:
             tree.fresh, tree.size, growth.wave_sizes[at] = size, size + 2 * taken, taken
