@@ -33,6 +33,7 @@ HUGE = np.float32(2.0**30)  # a larger value goes straight to the global sum
 HUGE_ROW = U32(0x1FFFF)
 IN_FLIGHT = 2  # rows that a lane loads before its first atomic
 SMALLEST_SHARE = 1024  # rows
+NODE_COST = 256  # in rows: half a flush, as one of two siblings is built
 FLUSHED_CODES = THREADS // (2 * GROUP)  # at a time
 
 
@@ -112,7 +113,7 @@ def histogram_kernel(search: Search) -> Function:
         return wraps
 
     def histogram(growth: Growth, words: Array, statistics: Array) -> None:
-        """Blocks take equal shares of all the rows to be summed, whichever nodes they are in.
+        """Blocks take equal shares of the work on all the rows to be summed, whichever nodes they are in.
 
         `words` holds eight codes in each uint64, and `statistics` two float32 planes. Arrays are
         indexed from their first row, which runs on through the later ones.
@@ -122,9 +123,9 @@ def histogram_kernel(search: Search) -> Function:
         at, pair = U32(cuda.blockIdx.z // pairs), U32(cuda.blockIdx.z % pairs if pairs > 1 else 0)
         tree, offsets, features = growth.trees[at], growth.offsets[at], growth.features
         fresh = tree.size - tree.fresh
-        size = max((offsets[fresh] + cuda.gridDim.y - 1) // cuda.gridDim.y, SMALLEST_SHARE)
-        position = cuda.blockIdx.y * size
-        stop = min(position + size, offsets[fresh])
+        size = max(U(offsets[fresh] + NODE_COST * fresh) // U(cuda.gridDim.y) + U(1), U(SMALLEST_SHARE))
+        position = _rows_within(offsets, fresh, cuda.blockIdx.y * np.int64(size))
+        stop = _rows_within(offsets, fresh, (cuda.blockIdx.y + 1) * np.int64(size))
         if position >= stop:
             return
         thread, group, width = U32(cuda.threadIdx.x), U32(cuda.blockIdx.x), U32(words.shape[1])
@@ -188,6 +189,12 @@ def histogram_kernel(search: Search) -> Function:
                     cuda.atomic.add(target, first + U(run * planes), partial)
 
     return histogram
+
+
+def _rows_within(offsets: Array, nodes: Scalar, work: Scalar) -> Scalar:
+    """How far into the queue that much work gets, where each node costs more than its rows."""
+    place = owner(offsets, nodes, work, NODE_COST)
+    return min(work - NODE_COST * place, offsets[place + 1]) if nodes else 0
 
 
 def _list_rows(

@@ -44,12 +44,12 @@ def prefix_sum(team: Team, sizes: Array, count: int) -> None:
     sizes[count] = total
 
 
-def owner(offsets: Array, count: int, position: int) -> int:
-    """The last index below `count` whose offset is at most `position`."""
+def owner(offsets: Array, count: int, position: int, gap: int = 0) -> int:
+    """The last index below `count` whose offset, plus `gap` times the index, is at most `position`."""
     low, high = 0, count
     while high - low > 1:
         middle = (low + high) >> 1
-        if offsets[middle] <= position:
+        if offsets[middle] + gap * middle <= position:
             low = middle
         else:
             high = middle
