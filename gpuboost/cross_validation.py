@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from gpuboost.boosting.held_rows import groups_of
+from gpuboost.boosting.held_rows import comparable, groups_of
 from gpuboost.data import Dataset
 from gpuboost.data.arrays import on_host
 from gpuboost.data.row_arrays import row_array
@@ -70,6 +70,6 @@ def _folds_of_table(cv: Any, dataset: Dataset, y: Any, groups: Any, classifier: 
     rows, backend = dataset.source.count, dataset.backend
     places = np.full(rows, -1)
     places[dataset.kept(np.arange(rows))] = np.arange(len(dataset))
-    groups = None if groups is None else on_host(row_array(groups, "groups", rows, backend))
+    groups = None if groups is None else comparable(row_array(groups, "groups", rows, backend))
     folds = _folds(cv, on_host(row_array(y, "y", rows, backend)), groups, classifier)
     return ([places[part][places[part] >= 0] for part in fold] for fold in folds)

@@ -29,6 +29,16 @@ def test_repeated_rows_are_not_learned_by_heart():
     assert repeated < 1.1 * once
 
 
+def test_an_overlap_at_the_end_is_not_taken_for_new_rows():
+    x, signal = numeric_table(6000)
+    y, rows = signal + 2 * np.random.default_rng(1).normal(size=len(x)) > 0, np.r_[:1500, 900:1200]
+    model = GPUBoostClassifier(validation_split="last", device="cpu")
+    once, overlapping = (
+        log_loss(y[1500:], model.fit(x[own], y[own]).predict_proba(x[1500:])) for own in (rows[:1500], rows)
+    )
+    assert overlapping < 1.05 * once
+
+
 def test_oversampling_does_not_leak_through_a_category():
     (x, signal), rng = mixed_table(6000, levels=1500), np.random.default_rng(2)
     y = signal + rng.normal(size=len(x)) > 1.5

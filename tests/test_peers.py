@@ -86,6 +86,10 @@ CASES = {
     "stopped array loss": (GPUBoostRegressor(**STOPPED, objective=centred_loss), {"y": SIGNAL}),
     "stopped targets": (GPUBoostRegressor(**STOPPED), {"y": np.column_stack([SIGNAL, 100 * POSITIVE])}),
     "last rows": (GPUBoostClassifier(**STOPPED, validation_split="last"), {"y": THREE}),
+    "groups and target statistics": (
+        GPUBoostRegressor(category_encoding="target", **STOPPED),
+        {"y": SIGNAL, "groups": QUERIES.astype(object)},
+    ),
     "groups": (GPUBoostClassifier(**STOPPED), {"y": THREE, "groups": QUERIES, "sample_weight": WEIGHTS}),
     "sorted metrics": (GPUBoostClassifier(**STOPPED, eval_metric=[f1, "error", "auc"]), {"y": BINARY}),
     "lambdarank": (GPUBoostRanker(**STOPPED, eval_metric=["map", "ndcg@5"]), {"y": THREE, "qid": QUERIES}),

@@ -1,5 +1,7 @@
 """Long arrays on their way to and from a device."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -39,3 +41,20 @@ def test_labels_and_predictions_survive_the_buffers(cuda, monkeypatch, block_row
     model = GPUBoostClassifier(n_estimators=2, max_depth=2, device=cuda).fit(X, y)
     np.testing.assert_array_equal(model.predict_proba(X), probabilities, strict=True)
     np.testing.assert_array_equal(model.predict(X), predicted, strict=True)
+
+
+def test_an_interrupted_prediction_leaves_no_thread(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(2500, 3))
+    model = GPUBoostClassifier(n_estimators=2, device="cpu", n_jobs=2).fit(X, X[:, 0] > 0)
+
+    def interrupt(scores):
+        assert any(thread.name.startswith("gpuboost-data") for thread in threading.enumerate())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 700)
+    monkeypatch.setattr("gpuboost.data.reader.COPY_CELLS", 100)
+    monkeypatch.setattr("gpuboost.model.replay.Replays.run", lambda *_: None)
+    monkeypatch.setattr(model, "_labels_of_batch", interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        model.predict(X.astype(np.float16))
+    assert kept.traceback and not any(each.name.startswith("gpuboost-data") for each in threading.enumerate())

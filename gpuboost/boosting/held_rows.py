@@ -11,6 +11,7 @@ from gpuboost.data.row_arrays import row_array
 from gpuboost.data.shards import Shard
 from gpuboost.data.workers import spans
 from gpuboost_kernels.portable.hashing import HOLDOUT, draw_key, mix
+from gpuboost_kernels.steps import Array
 
 PIECE_ROWS = 1 << 16  # keeps the hash's temporary arrays in the cache
 OVERSHOOT = 2  # groups of over so many times the rows to hold out come last, the shortest first
@@ -23,14 +24,29 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
     There may be a group for each of its rows, or for each row of its table, rows of weight 0 included.
     """
     if groups is None:
-        return None if dataset.qid is None else on_host(dataset.qid)
+        return None if dataset.qid is None else comparable(dataset.qid)
     are_kept = hasattr(groups, "__len__") and len(groups) == len(dataset)
     shard = dataset.shard if are_kept else dataset.source
-    groups = on_host(row_array(groups, "groups", shard.count, dataset.backend, shard.number_of))
+    groups = comparable(row_array(groups, "groups", shard.count, dataset.backend, shard.number_of))
     groups = groups if are_kept else dataset.kept(groups)
     if dataset.qid is not None:
-        _require_whole(*(dataset.shard.joined(each) for each in (on_host(dataset.qid), groups)))
+        _require_whole(*(dataset.shard.joined(each) for each in (comparable(dataset.qid), groups)))
     return groups
+
+
+def comparable(names: Array) -> np.ndarray:
+    """On the host. Objects become text, since a column of ids may mix numbers with it."""
+    return names.astype(np.dtypes.StringDType()) if names.dtype == object else on_host(names)
+
+
+def group_keys(shard: Shard, groups: np.ndarray) -> np.ndarray:
+    """A number for each row's group, which all peers agree on.
+
+    It is -1 for a group of one row, and for one with most rows, which the rest could teach little.
+    """
+    lasts, units = _end_rows(shard, groups, last=True)
+    lengths = shard.peers.total(np.bincount(units, minlength=len(lasts)))
+    return np.where((lengths > 1) & (2 * lengths <= shard.total), lasts, -1)[units]
 
 
 def _require_whole(qid: np.ndarray, groups: np.ndarray) -> None:
@@ -50,12 +66,14 @@ def held_out(
 ) -> np.ndarray:
     """A mask of about that share of the rows. Groups stay whole, and every class stays in training.
 
-    A random split without groups keeps rows together if `find_keys` gives them the same number.
+    Without groups, rows stay together if `find_keys` gives them the same number. Such copies are as old as
+    the first of them.
     """
     classes = np.zeros(shard.count, np.uint8) if classes is None else classes
     sizes = shard.peers.total(np.bincount(classes, minlength=int(shard.limits(classes)[1]) + 1))
+    keys = find_keys() if groups is None else groups
     if groups is None and split == "random":
-        draws = _draws(shard.numbers() if (keys := find_keys()) is None else keys, seed)
+        draws = _draws(shard.numbers() if keys is None else keys, seed)
         counts = _count(sizes, share)
         rows = _contenders(shard, draws, classes, counts, sizes)
         held = np.zeros(shard.count, bool)
@@ -65,15 +83,15 @@ def held_out(
     def is_in_lost_class(held: np.ndarray) -> np.ndarray:
         return (shard.peers.total(np.bincount(classes[held], minlength=len(sizes))) == sizes)[classes]
 
-    if groups is None:
+    if keys is None:
         held = shard.numbers() >= shard.total - _count(shard.total, share)
         return held & ~is_in_lost_class(held)
-    lasts, units = _last_rows(shard, groups)
-    lengths = shard.peers.total(np.bincount(units, minlength=len(lasts)))
+    ends, units = _end_rows(shard, keys, last=groups is not None)
+    lengths = shard.peers.total(np.bincount(units, minlength=len(ends)))
     too_long = np.maximum(lengths, OVERSHOOT * share * shard.total)
-    queue = np.argsort(-lasts) if split == "last" else np.lexsort((_draws(lasts, seed), too_long))
+    queue = np.argsort(-ends) if split == "last" else np.lexsort((_draws(ends, seed), too_long))
     while True:
-        held = np.zeros(len(lasts), bool)
+        held = np.zeros(len(ends), bool)
         held[queue[: _nearest_count(lengths[queue], shard.total, share)]] = True
         needed = np.concatenate(shard.peers.gather(np.unique(units[is_in_lost_class(held[units])])))
         if not len(needed):
@@ -133,13 +151,14 @@ def _lowest_of_each_class(
     return draws < limits[classes]
 
 
-def _last_rows(shard: Shard, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The number of each group's last row, over all peers, and each own row's group."""
-    own, from_end, units = np.unique(groups[::-1], return_index=True, return_inverse=True)
+def _end_rows(shard: Shard, groups: np.ndarray, last: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The number of each group's first or last row, over all peers, and each own row's group."""
+    step = -1 if last else 1
+    own, from_end, units = np.unique(groups[::step], return_index=True, return_inverse=True)
     names, numbers = map(
-        np.concatenate, zip(*shard.peers.gather((own, shard.numbers()[::-1][from_end])), strict=True)
+        np.concatenate, zip(*shard.peers.gather((own, shard.numbers()[::step][from_end])), strict=True)
     )
     known, places = np.unique(names, return_inverse=True)
-    lasts = np.zeros(len(known), np.int64)
-    np.maximum.at(lasts, places, numbers)
-    return lasts, known.searchsorted(own)[units[::-1]]
+    ends = np.full(len(known), 0 if last else shard.total)
+    (np.maximum if last else np.minimum).at(ends, places, numbers)
+    return ends, known.searchsorted(own)[units[::step]]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.boosting.held_rows import groups_of, held_out
+from gpuboost.boosting.held_rows import group_keys, groups_of, held_out
 from gpuboost.boosting.monitor import History
 from gpuboost.boosting.training import Job, Labelled, Outcome, Saver, check_targets, train
 from gpuboost.callbacks import as_callbacks, for_trials, repeatable
@@ -39,6 +39,8 @@ class Holdout(NamedTuple):
 def train_with_holdout(job: Job, holdout: Holdout, choices: Choices, save: Saver) -> Outcome:
     params, dataset = job.params, job.data.dataset
     groups = groups_of(dataset, holdout.groups)
+    if holdout.groups is not None and groups is not None and dataset.categorical_features:
+        job = replace(job, groups=group_keys(dataset.shard, groups))
     if job.eval_sets:
         return train(job, save)
     if job.earlier and job.earlier.history.stage == REFITTING:  # early stopping has chosen its rounds
@@ -97,7 +99,8 @@ def _on_split(job: Job, held: np.ndarray) -> Job:
             "warm_start's model may have been trained on the rows that early stopping would hold out: "
             "pass eval_set"
         )
-    return replace(job, data=_part(job.data, ~held), eval_sets=[validation], stage=stage)
+    groups = None if job.groups is None else job.groups[~held]
+    return replace(job, data=_part(job.data, ~held), eval_sets=[validation], stage=stage, groups=groups)
 
 
 def _held(job: Job, holdout: Holdout, groups: np.ndarray | None) -> np.ndarray:

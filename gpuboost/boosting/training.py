@@ -51,6 +51,7 @@ class Job:
     eval_sets: Sequence[Labelled] = ()
     earlier: Outcome | None = None  # to continue from
     stage: str | None = None  # for the History
+    groups: np.ndarray | None = None  # the `group_keys` of the data's rows, for target statistics
 
 
 def train(job: Job, save: Saver) -> Outcome:
@@ -66,7 +67,7 @@ def train(job: Job, save: Saver) -> Outcome:
     job.backend.run([add_start(job.backend, start, each.rows.scores) for each in (examples, *others)])
 
     encoding, bins = (
-        (earlier.encoding, earlier.encoding.training_bins(examples, loss))
+        (earlier.encoding, earlier.encoding.training_bins(examples, loss, job.groups))
         if earlier
         else _encode(job, examples)
     )
@@ -126,7 +127,13 @@ def _encode(job: Job, examples: Examples) -> tuple[Encoding, Bins]:
     )
     sets = params["grow_policy"] != "symmetric"
     return learn_encoding(
-        examples, job.loss, params["category_encoding"], params["random_state"], sets, not constrained
+        examples,
+        job.loss,
+        params["category_encoding"],
+        params["random_state"],
+        sets,
+        not constrained,
+        job.groups,
     )
 
 

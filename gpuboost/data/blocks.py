@@ -39,7 +39,7 @@ class Blocks:
 
     def __init__(self, schema: "Schema", X: Any, backend: Backend, n_jobs: int | None) -> None:
         self._table = open_matching(X, schema, backend)
-        self._schema, self._backend, self._n_jobs = schema, backend, n_jobs
+        self._schema, self._backend, self.workers = schema, backend, Workers(n_jobs)
         self.n_rows = len(self._table)
         self.on_gpu = self._table.xp is not np  # X is a device array
 
@@ -52,7 +52,7 @@ class Blocks:
             bytes_per_row += 16 * (self._table.source.nnz // self.n_rows)
         elif isinstance(self._table, PickedMatrix):
             bytes_per_row += schema.n_features * self._table.source.itemsize
-        with Workers(self._n_jobs) as workers:
+        with self.workers as workers:
             for rows in spans(0, self.n_rows, min(BLOCK_ROWS, max(1, BLOCK_BYTES // bytes_per_row))):
                 yield rows.start, encode(self._table.select(rows), schema, self._backend, workers)
 

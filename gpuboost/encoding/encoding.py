@@ -69,14 +69,14 @@ class Encoding:
             for feature, derived in group:
                 write_looked_up(backend, derived, cells, encoded, feature)
 
-    def training_bins(self, examples: Examples, loss: Loss) -> Bins:
+    def training_bins(self, examples: Examples, loss: Loss, groups: np.ndarray | None = None) -> Bins:
         """The codes of rows to train on, whose scores are at the start.
 
         A row's target statistics come from the rows before it among these, whichever rows they are.
         """
         if not self.derived:
             return examples.dataset.bins
-        buckets = buckets_of(examples, self.seed, keys_of_copies(examples.dataset, examples.targets))
+        buckets = buckets_of(examples, self.seed, keys_of_copies(examples.dataset, examples.targets), groups)
         residuals = Residuals(examples, loss, self.standards)
         rows = TrainingRows(examples, residuals, buckets, len(self.sources))
         for group in self._by_columns():

@@ -2,6 +2,8 @@
 
 from itertools import count
 
+import numpy as np
+
 from gpuboost.data import Block, Schema
 from gpuboost.data.copies import keys_of_copies
 from gpuboost.encoding.cells import Cells
@@ -21,24 +23,30 @@ ROWS_PER_SQUARED_LEVEL = 64
 
 
 def learn_encoding(
-    examples: Examples, loss: Loss, mode: str, seed: int, allow_sets: bool, allow_pairs: bool
+    examples: Examples,
+    loss: Loss,
+    mode: str,
+    seed: int,
+    allow_sets: bool,
+    allow_pairs: bool,
+    groups: np.ndarray | None = None,
 ) -> tuple[Encoding, Bins]:
     """The encoding, and the training rows' codes under it. The examples' scores are at the start."""
     backend, dataset, schema = examples.backend, examples.dataset, examples.dataset.schema
-    groups = [(column,) for column in encoded_columns(schema, dataset.shard.total, mode, allow_sets)]
-    if not groups:
+    singles = [(column,) for column in encoded_columns(schema, dataset.shard.total, mode, allow_sets)]
+    if not singles:
         return Encoding(schema, sets=allow_sets or not schema.is_categorical.any()), dataset.bins
     keys = keys_of_copies(dataset, examples.targets)
-    buckets, has_copies = buckets_of(examples, seed, keys), keys is not None
+    buckets, has_copies = buckets_of(examples, seed, keys, groups), keys is not None
     del keys  # eight bytes a row
     residuals = Residuals(examples, loss)
     pairs = choose_pairs(examples, loss, residuals, buckets) if allow_pairs else []
-    features = schema.n_features - len(groups) + (len(groups) + len(pairs)) * (residuals.lanes + 1)
+    features = schema.n_features - len(singles) + (len(singles) + len(pairs)) * (residuals.lanes + 1)
     if features > MAX_FEATURES:
         raise ValueError(f"the categories would make {features} features, and the limit is {MAX_FEATURES}")
     rows, further = TrainingRows(examples, residuals, buckets, features), count(schema.n_features)
     derived: dict[int, Derived] = {}
-    for columns in [*groups, *pairs]:
+    for columns in [*singles, *pairs]:
         cells, counts = Cells.found_in(backend, schema, Block(dataset.rows, dataset.level_codes), columns)
         rows.visit(cells)
         for place, own in enumerate(features_of(rows, cells, counts, schema.max_bin, has_copies)):

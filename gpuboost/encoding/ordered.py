@@ -46,19 +46,22 @@ class Statistics(NamedTuple):
     gain: float  # the fall in their squared error, in rows' worth of variance
 
 
-def buckets_of(examples: Examples, seed: int, keys: np.ndarray | None = None) -> Array:
+def buckets_of(
+    examples: Examples, seed: int, keys: np.ndarray | None = None, groups: np.ndarray | None = None
+) -> Array:
     """Each row's bucket. A query's rows share one, since each one's gradient tells of the others' labels.
 
-    So do rows with the same one of the `keys_of_copies`.
+    So do rows with the same one of the `keys_of_copies`, and above all those with the same `group_keys`.
     """
-    backend, numbers = examples.backend, examples.numbers
+    backend, shard = examples.backend, examples.dataset.shard
     if examples.dataset.qid is not None:
         grouped = Queries(examples.of_all_peers()[0])
         queries = np.empty(len(grouped.order), np.uint32)
         queries[grouped.order] = grouped.owners
-        numbers = backend.to_device(queries[examples.dataset.shard.numbers()])
-    elif keys is not None:
-        numbers = backend.to_device(keys.astype(np.uint32))
+        keys = queries[shard.numbers()]
+    if groups is not None:
+        keys = np.where(groups < 0, shard.numbers() if keys is None else keys.astype(np.int64), groups)
+    numbers = examples.numbers if keys is None else backend.to_device(keys.astype(np.uint32))
     buckets = backend.xp.empty(examples.count, np.uint8)
     backend.run(backend.map(_draw_bucket, examples.count, numbers, seed, buckets))
     return buckets

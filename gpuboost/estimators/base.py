@@ -93,8 +93,8 @@ class Estimator(Explaining, Exporting):
         """Fits on a table and its labels, or on a `Dataset`.
 
         `eval_set` is a list of `(X, y)` pairs, of `Dataset`s or of dicts of their arguments, measured after
-        every round. Without one, early stopping holds out some rows, and keeps those with the same
-        `groups` value together.
+        every round. Without one, early stopping holds out some rows. Rows with the same `groups` value are
+        held out together, and their target statistics do not see each other's labels.
         """
         return self._fit(X, eval_set, groups, y=y, sample_weight=sample_weight, base_margin=base_margin)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.data.arrays import module_of
 from gpuboost.data.transfers import copied, copy_into
-from gpuboost.data.workers import Workers, spans
+from gpuboost.data.workers import spans
 from gpuboost.encoding import Encoding
 from gpuboost_kernels.backend import Backend
 from gpuboost_kernels.portable.layout import Bins
@@ -59,7 +59,7 @@ class Batches:
         """One array for all the rows: on the GPU if both the table and the backend are."""
         backend, result = self._backend, None
         home = backend.xp if self._blocks.on_gpu else np
-        with Workers(backend.threads) as workers:
+        with self._blocks.workers as workers:  # an error ends them here, though the blocks are unfinished
             for rows, part in parts:
                 is_whole = len(part) == self.n_rows
                 if (finish or is_whole) and module_of(part, backend.xp) is not home:
