@@ -63,8 +63,8 @@ class Compilation:
 def with_reductions(ptx: str) -> str:
     """Turns each atomic add whose result is never read into a `red`, which Numba cannot spell.
 
-    The assembler takes a loop with an `atom` for one that may spin, and lets the lanes that leave it
-    run on without the others. The warp then stays in pieces.
+    The assembler puts a YIELD in a loop with an `atom`, so the lanes that leave it may run on without
+    the others.
     """
     uses = Counter(re.findall(r"%\w+", ptx))
     unread = r"\batom((?:\.global|\.shared)?\.add\.[us](?:32|64)\s+)(%\w+),\s*"
