@@ -35,8 +35,10 @@ def groups_of(dataset: Dataset, groups: Any) -> np.ndarray | None:
 
 
 def comparable(names: Array) -> np.ndarray:
-    """On the host. Objects become text, since a column of ids may mix numbers with it."""
-    return names.astype(np.dtypes.StringDType()) if names.dtype == object else on_host(names)
+    """On the host. Ids that mix numbers with text all become text, so that they can be sorted."""
+    if names.dtype == object and len({isinstance(name, str) for name in names}) > 1:
+        return np.array([*map(str, names)], object)
+    return on_host(names)
 
 
 def group_keys(shard: Shard, groups: np.ndarray) -> np.ndarray:
