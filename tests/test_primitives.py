@@ -91,7 +91,7 @@ def offsets_of(team, sizes, count):
     prefix_sum(team, sizes[team.number], count)
 
 
-@pytest.mark.parametrize("count", [0, 31, 32, 511, 512, 1500])
+@pytest.mark.parametrize("count", [0, 1, 31, 32, 511, 512, 1500])
 def test_prefix_sum(backend, count):
     sizes = np.random.default_rng(count).integers(0, 2**31 // (count + 1), (2, count + 1))
     offsets = backend.to_device(sizes.copy())

@@ -46,8 +46,7 @@ def group_keys(shard: Shard, groups: np.ndarray) -> np.ndarray:
 
     It is -1 for a group of one row, and for one with most rows, which the rest could teach little.
     """
-    lasts, units = _end_rows(shard, groups, last=True)
-    lengths = shard.peers.total(np.bincount(units, minlength=len(lasts)))
+    lasts, lengths, units = _extents(shard, groups, last=True)
     return np.where((lengths > 1) & (2 * lengths <= shard.total), lasts, -1)[units]
 
 
@@ -88,8 +87,7 @@ def held_out(
     if keys is None:
         held = shard.numbers() >= shard.total - _count(shard.total, share)
         return held & ~is_in_lost_class(held)
-    ends, units = _end_rows(shard, keys, last=groups is not None)
-    lengths = shard.peers.total(np.bincount(units, minlength=len(ends)))
+    ends, lengths, units = _extents(shard, keys, last=groups is not None)
     too_long = np.maximum(lengths, OVERSHOOT * share * shard.total)
     queue = np.argsort(-ends) if split == "last" else np.lexsort((_draws(ends, seed), too_long))
     while True:
@@ -153,8 +151,8 @@ def _lowest_of_each_class(
     return draws < limits[classes]
 
 
-def _end_rows(shard: Shard, groups: np.ndarray, last: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The number of each group's first or last row, over all peers, and each own row's group."""
+def _extents(shard: Shard, groups: np.ndarray, last: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's first or last row and its length, over all peers, and each own row's group."""
     step = -1 if last else 1
     own, from_end, units = np.unique(groups[::step], return_index=True, return_inverse=True)
     names, numbers = map(
@@ -163,4 +161,5 @@ def _end_rows(shard: Shard, groups: np.ndarray, last: bool) -> tuple[np.ndarray,
     known, places = np.unique(names, return_inverse=True)
     ends = np.full(len(known), 0 if last else shard.total)
     (np.maximum if last else np.minimum).at(ends, places, numbers)
-    return ends, known.searchsorted(own)[units[::step]]
+    units = known.searchsorted(own)[units[::step]]
+    return ends, shard.peers.total(np.bincount(units, minlength=len(ends))), units
